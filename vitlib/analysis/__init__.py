@@ -1,0 +1,1 @@
+"""Statistics and claim verdicts. Nothing here imports torch."""

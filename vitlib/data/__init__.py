@@ -1,0 +1,1 @@
+"""Data set readers, image decoding, splits and stand-ins. Nothing here imports torch."""

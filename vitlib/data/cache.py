@@ -1,0 +1,124 @@
+"""Disposable caches keyed by content, so that a changed image alone is recomputed."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from filelock import FileLock
+
+from vitlib.files import cache_dir, digest, write_text
+from vitlib.progress import Progress
+
+KEY_BYTES = 16
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def in_threads(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Decoding and hashing release the GIL, so threads use every core."""
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        return list(pool.map(work, items))
+
+
+def content_key(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:KEY_BYTES]
+
+
+def file_keys(root: Path, paths: Sequence[Path]) -> list[bytes]:
+    """Hash files, remembering for ``root`` the hashes of those that have not been touched."""
+    memo_path = cache_dir() / "hashes" / f"{digest(str(root.absolute()))}.json"
+    try:
+        memo = json.loads(memo_path.read_text())
+    except (OSError, ValueError):
+        memo = {}
+
+    def stamp(path: Path) -> str:
+        stat = path.stat()
+        return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {path}"
+
+    def hashed(path: Path) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[: 2 * KEY_BYTES]
+
+    stamps = [stamp(path) for path in paths]
+    if new := [i for i, text in enumerate(stamps) if text not in memo]:
+        for start in range(0, len(new), 1024):
+            chunk = new[start : start + 1024]
+            found = in_threads(hashed, [paths[i] for i in chunk])
+            memo.update(zip((stamps[i] for i in chunk), found, strict=True))
+        write_text(memo_path, json.dumps({text: memo[text] for text in stamps}))
+    return [bytes.fromhex(memo[text]) for text in stamps]
+
+
+class RowCache:
+    """An append-only file of equal-sized arrays, read through a memory map.
+
+    A row exists once its key does, and keys are written after their rows reach the disk, so a
+    killed writer leaves nothing that could be taken for whole.
+    """
+
+    def __init__(self, name: str, shape: tuple[int, ...], dtype: type) -> None:
+        self.folder = cache_dir() / name
+        self.shape, self.dtype = shape, np.dtype(dtype)
+        self._row_bytes = int(np.prod(shape)) * self.dtype.itemsize
+        self._rows, self._keys = self.folder / "rows", self.folder / "keys"
+        self._index: dict[bytes, int] = {}
+        self._count = 0
+
+    def missing(self, keys: Sequence[bytes]) -> list[int]:
+        """Positions of the first occurrence of each key that has no row."""
+        try:
+            stored, rows = self._keys.read_bytes(), self._rows.stat().st_size // self._row_bytes
+        except FileNotFoundError:
+            stored, rows = b"", 0
+        self._count = min(len(stored) // KEY_BYTES, rows)
+        self._index = {stored[i * KEY_BYTES : (i + 1) * KEY_BYTES]: i for i in range(self._count)}
+        first: dict[bytes, int] = {}
+        for position, key in enumerate(keys):
+            if key not in self._index:
+                first.setdefault(key, position)
+        return list(first.values())
+
+    def fill(
+        self, keys: Sequence[bytes], compute: Callable[[list[int]], np.ndarray], label: str
+    ) -> None:
+        """Store ``compute(positions)`` for keys that lack a row; other processes wait for it."""
+        if not self.missing(keys):
+            return
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / "lock"):
+            todo = self.missing(keys)
+            progress = Progress(label, len(todo))
+            for chunk in chunks(todo, 64):
+                self._append([keys[i] for i in chunk], compute(chunk))
+                progress.advance(len(chunk))
+
+    def _append(self, keys: list[bytes], rows: np.ndarray) -> None:
+        parts = (
+            (self._rows, self._row_bytes, rows.astype(self.dtype, copy=False).tobytes()),
+            (self._keys, KEY_BYTES, b"".join(keys)),
+        )
+        for path, width, _ in parts:  # drop what a killed writer left, from both files first
+            with path.open("ab") as file:
+                file.truncate(self._count * width)
+        for path, _, content in parts:
+            with path.open("ab") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        self._index.update({key: self._count + i for i, key in enumerate(keys)})
+        self._count += len(keys)
+
+    def read(self, keys: Sequence[bytes]) -> np.ndarray:
+        # Mapped per call, so that pages once read do not stay in this process's memory.
+        rows = np.memmap(self._rows, self.dtype, "r", shape=(self._count, *self.shape))
+        return np.asarray(rows[[self._index[key] for key in keys]])
+
+
+def chunks(items: Sequence[T], size: int) -> Iterator[list[T]]:
+    return (list(items[start : start + size]) for start in range(0, len(items), size))

@@ -1,0 +1,121 @@
+"""What every reader returns: labels, groups, and pixels on demand."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from vitlib.data.cache import RowCache, content_key, file_keys, in_threads
+from vitlib.data.images import open_rgb, resized
+from vitlib.errors import VitlibError
+
+DECODING = 1  # raise when decoding or resizing changes, to retire caches
+Pixels = Callable[[Sequence[int] | np.ndarray], np.ndarray]
+
+
+class FileImages:
+    """Images in files; each is decoded once per size, into a memory-mapped cache."""
+
+    def __init__(self, root: Path, paths: Sequence[Path], native: int | None = None) -> None:
+        self.root, self.paths, self.native = root, list(paths), native
+
+    @cached_property
+    def keys(self) -> list[bytes]:
+        return file_keys(self.root, self.paths)
+
+    def picture(self, index: int) -> Image.Image:
+        return open_rgb(self.paths[index])
+
+    def side(self, image_size: int) -> int:
+        """Images of a known small size are enlarged per batch, and never stored enlarged."""
+        return self.native or image_size
+
+    def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
+        side = self.side(image_size)
+        cache = RowCache(f"pixels-{DECODING}/{side}", (side, side, 3), np.uint8)
+        keys = [self.keys[row] for row in rows]
+
+        def decode(position: int) -> np.ndarray:
+            try:
+                return resized(self.picture(rows[position]), side)
+            except VitlibError as error:
+                raise VitlibError(f"{error}. Replace it with an intact copy.") from error
+
+        cache.fill(keys, lambda chunk: np.stack(in_threads(decode, chunk)), "decoding images")
+        return lambda positions: cache.read([keys[i] for i in positions])
+
+
+class ArrayImages:
+    """Small square images that came as one N×H×W or N×H×W×3 uint8 array."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array, self.native = array, array.shape[1]
+
+    @cached_property
+    def keys(self) -> list[bytes]:
+        return [content_key(image.tobytes()) for image in self.array]
+
+    def picture(self, index: int) -> Image.Image:
+        return Image.fromarray(self.array[index]).convert("RGB")
+
+    def side(self, image_size: int) -> int:
+        return self.native
+
+    def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
+        def read(positions: Sequence[int] | np.ndarray) -> np.ndarray:
+            batch = self.array[rows[np.asarray(positions)]]
+            return batch if batch.ndim == 4 else np.repeat(batch[..., None], 3, axis=3)
+
+        return read
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Labelled images. Public: ``len()``, ``labels``, ``classes`` and ``groups``."""
+
+    name: str
+    images: FileImages | ArrayImages
+    rows: np.ndarray  # which of ``images`` belong to this (sub)set
+    labels: np.ndarray
+    classes: list[str]
+    groups: np.ndarray | None = None
+    task: str = ""
+    synthetic: bool = False
+    caveat: str = ""  # how this copy differs from the publisher's; shown with every result
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # further facts per image
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name}: {len(self):,} images, {len(self.classes)} classes>"
+
+    def take(self, positions: np.ndarray) -> "Dataset":
+        return replace(
+            self,
+            rows=self.rows[positions],
+            labels=self.labels[positions],
+            groups=None if self.groups is None else self.groups[positions],
+            columns={name: values[positions] for name, values in self.columns.items()},
+        )
+
+    @cached_property
+    def keys(self) -> list[bytes]:
+        return [self.images.keys[row] for row in self.rows]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the images' content and their labels, and of no path."""
+        content = b"".join(self.keys) + self.labels.astype("<i8").tobytes()
+        return hashlib.sha256(content).hexdigest()[:16]
+
+    def picture(self, position: int) -> Image.Image:
+        return self.images.picture(int(self.rows[position]))
+
+    def pixels(self, image_size: int) -> Pixels:
+        """Decode what is not cached, and return a reader of N×S×S×3 uint8 batches."""
+        return self.images.pixels(self.rows, image_size)

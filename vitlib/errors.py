@@ -1,0 +1,28 @@
+"""The error for faults that the user can mend, and helpers that word it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class VitlibError(ValueError):
+    """Bad input or a missing resource. The message names the cause and the remedy."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython's hook: a notebook shows the message, and no stack."""
+        return [f"VitlibError: {self}"]
+
+
+def check_choice(what: str, value: object, choices: Iterable[str]) -> None:
+    """Refuse a value that is not among the choices, suggesting the nearest."""
+    known = list(choices)
+    if value not in known:
+        near = get_close_matches(str(value), known, n=1)
+        hint = f" Did you mean {near[0]!r}?" if near else ""
+        raise VitlibError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+def listing(items: Iterable[object], limit: int = 20) -> str:
+    """Indented lines, cut short with a count."""
+    lines = [f"\n  {item}" for item in items]
+    rest = f"\n  and {len(lines) - limit:,} more" if len(lines) > limit else ""
+    return "".join(lines[:limit]) + rest

@@ -1,0 +1,1 @@
+"""Backbones, the Mha2d layer and LeNet."""

@@ -1,0 +1,92 @@
+"""Self-attention by the fastest route that applies.
+
+``qkv`` is images × tokens × 3 × heads × channels; results are images × tokens × heads × channels.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.nn import functional
+
+MAX_KERNEL_WIDTH = 12  # heads of 16 are as fast in PyTorch's own fused attention
+
+
+def attend(qkv: Tensor) -> Tensor:
+    return _Kernel.apply(qkv.contiguous()) if _suits_kernel(qkv) else fused(qkv)
+
+
+def fused(qkv: Tensor) -> Tensor:
+    return functional.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4)).transpose(1, 2)
+
+
+def with_weights(qkv: Tensor) -> tuple[Tensor, Tensor]:
+    """The result, and the weights as images × heads × queries × keys."""
+    q, k, v = qkv.permute(2, 0, 3, 1, 4)
+    weights = (q @ k.mT / q.shape[-1] ** 0.5).softmax(-1)
+    return (weights @ v).transpose(1, 2), weights
+
+
+def _suits_kernel(qkv: Tensor) -> bool:
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    return (
+        type(qkv) is Tensor
+        and qkv.device.type == "cpu"
+        and qkv.dtype == torch.float32
+        and qkv.shape[-1] <= MAX_KERNEL_WIDTH
+        and qkv.numel() > 0
+        and not torch._C._are_functorch_transforms_active()
+        and forward_ad.unpack_dual(qkv).tangent is None
+    )
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One per process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(threads, "vitlib-attention")
+
+
+def _spread(kernel: Callable[..., None], qkv: Tensor, *others: Tensor) -> None:
+    """Share the (image, head) pairs among torch's number of threads; the result is the same."""
+    images, _, _, heads, width = qkv.shape
+    arrays = [tensor.detach().numpy() for tensor in (qkv, *others)]
+    tasks, threads = images * heads, torch.get_num_threads()
+    pieces = min(tasks, threads)
+
+    def piece(index: int) -> None:
+        kernel(*arrays, (0,) * width, tasks * index // pieces, tasks * (index + 1) // pieces)
+
+    helpers = [_pool(threads, os.getpid()).submit(piece, index) for index in range(1, pieces)]
+    piece(0)
+    for helper in helpers:
+        helper.result()
+
+
+class _Kernel(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, qkv: Tensor) -> Tensor:
+        from vitlib.models import attention_kernel
+
+        images, tokens, _, heads, width = qkv.shape
+        out = qkv.new_empty(images, tokens, heads, width)
+        stats = qkv.new_empty(images * heads, 2, tokens)
+        _spread(attention_kernel.forward, qkv, out, stats)
+        ctx.save_for_backward(qkv, out, stats)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        from vitlib.models import attention_kernel
+
+        qkv, out, stats = ctx.saved_tensors
+        if torch.is_grad_enabled():  # a gradient of this gradient is wanted
+            return torch.autograd.grad(with_weights(qkv)[0], qkv, grads, create_graph=True)[0]
+        d_qkv = torch.empty_like(qkv)
+        _spread(attention_kernel.backward, qkv, out, stats, grads[0].contiguous(), d_qkv)
+        return d_qkv

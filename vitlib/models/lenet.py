@@ -1,0 +1,38 @@
+"""LeNet, with convolutions or with attention in their place."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor, nn
+
+from vitlib.models.mha2d import Mha2d
+
+
+class _ChannelNorm(nn.LayerNorm):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+def lenet(layer: str, side: int, options: Mapping[str, Any]) -> nn.Sequential:
+    """``layer`` is Conv2d or Mha2d; ``options`` has the keys of ``runs.labels.LENET``."""
+    depth = options["depth"]
+    kernel, widths = (3, [16] * depth) if depth else (5, [options["first_width"], 16])
+    layers: list[nn.Module] = []
+    for before, width in zip([3, *widths], widths, strict=False):
+        side -= kernel - 1
+        if layer == "Conv2d":
+            layers.append(nn.Conv2d(before, width, kernel))
+            layers += [_ChannelNorm(width)] if options["layer_norm"] else []
+        else:
+            parts = {key: options[key] for key in ("pos_encoding", "layer_norm", "residual")}
+            parts.update(num_head=options["heads"], pos_grid=side)
+            if options["embed"]:  # the other reading: embed the patch, and map Q, K, V from that
+                layers += [nn.Conv2d(before, width, kernel), Mha2d(width, width, 1, **parts)]
+            else:
+                layers.append(Mha2d(before, width, kernel, **parts))
+        if options["pooling"]:  # before the ReLU: the same function, on a quarter of the values
+            layers.append(nn.MaxPool2d(2))
+            side //= 2
+        layers.append(nn.ReLU())
+    dense = [nn.Linear(16 * side**2, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Flatten(), *dense, nn.Linear(84, 10))

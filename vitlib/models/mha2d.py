@@ -1,0 +1,117 @@
+"""Collé's layer: multi-head attention with the signature of a convolution."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vitlib.errors import VitlibError
+from vitlib.models.attention import attend, with_weights
+
+Pair = int | tuple[int, int]
+
+
+class Mha2d(nn.Module):
+    """A drop-in for ``nn.Conv2d`` in which every patch attends to all the others.
+
+    Queries, keys and values are each a linear map of the unfolded patch to ``out_channels``,
+    which is one convolution. Attention runs over all positions, then an output projection.
+
+    Args:
+        num_head: Number of heads; it must divide ``out_channels``.
+        pos_encoding: Add a learned table to the patches, resized from ``pos_grid`` to the output.
+        layer_norm: Normalise each position's channels, last.
+        residual: Add the patch's centre, through a 1×1 map where the widths differ.
+
+    The other arguments are those of ``nn.Conv2d``.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Pair,
+        stride: Pair = 1,
+        padding: Pair | str = 0,
+        dilation: Pair = 1,
+        num_head: int = 1,
+        pos_encoding: bool = False,
+        layer_norm: bool = False,
+        residual: bool = False,
+        *,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        pos_grid: Pair = 14,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        if num_head < 1 or out_channels % num_head:
+            fits = ", ".join(str(n) for n in range(1, out_channels + 1) if out_channels % n == 0)
+            raise VitlibError(
+                f"num_head={num_head} does not divide out_channels={out_channels}. Use {fits}."
+            )
+        where = {"device": device, "dtype": dtype}
+        geometry: tuple[Any, ...] = (kernel_size, stride, padding, dilation, 1, bias, padding_mode)
+        self.qkv = conv = nn.Conv2d(in_channels, 3 * out_channels, *geometry, **where)
+        self.in_channels, self.out_channels, self.num_head = in_channels, out_channels, num_head
+        self.kernel_size, self.stride, self.dilation = conv.kernel_size, conv.stride, conv.dilation
+        self.padding, self.padding_mode, self.residual = conv.padding, padding_mode, residual
+        self.project = nn.Linear(out_channels, out_channels, bias, **where)
+        grid = (pos_grid, pos_grid) if isinstance(pos_grid, int) else pos_grid
+        table = torch.empty(conv.weight[0].numel(), *grid, **where)
+        self.positions = nn.Parameter(table) if pos_encoding else None
+        widens = residual and in_channels != out_channels
+        self.shortcut = nn.Linear(in_channels, out_channels, False, **where) if widens else None
+        self.norm = nn.LayerNorm(out_channels, bias=bias, **where) if layer_norm else None
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """As ``nn.MultiheadAttention``, which the thesis used."""
+        bound = (6 / (self.qkv.weight[0].numel() + self.out_channels)) ** 0.5
+        self.qkv.weight.uniform_(-bound, bound)
+        for layer in (self.project, self.shortcut, self.norm):
+            if layer is not None:
+                layer.reset_parameters()
+        for bias in (self.qkv.bias, self.project.bias):
+            if bias is not None:
+                bias.zero_()
+        if self.positions is not None:
+            self.positions.normal_(std=0.02)
+
+    def forward(self, input: Tensor, return_attention: bool = False) -> Any:
+        """With ``return_attention``, also the weights, as images × heads × queries × keys."""
+        x = input.unsqueeze(0) if input.dim() == 3 else input
+        qkv = self.qkv(x)
+        images, _, height, width = qkv.shape
+        if self.positions is not None:
+            # Mapping and resizing are both linear, so the small table is mapped first.
+            table = torch.einsum("op,phw->ohw", self.qkv.weight.flatten(1), self.positions)
+            qkv = qkv + functional.interpolate(table[None], (height, width), mode="bilinear")
+        shape = (images, height * width, 3, self.num_head, self.out_channels // self.num_head)
+        tokens = qkv.permute(0, 2, 3, 1).reshape(shape).contiguous()
+        mixed, weights = with_weights(tokens) if return_attention else (attend(tokens), tokens)
+        out = self.project(mixed.reshape(images, height, width, self.out_channels))
+        if self.residual:
+            centres = self._centres(x, height, width).permute(0, 2, 3, 1)
+            out = out + (centres if self.shortcut is None else self.shortcut(centres))
+        if self.norm is not None:
+            out = self.norm(out)
+        out = out.permute(0, 3, 1, 2)
+        if qkv.is_contiguous():  # keep a convolution's memory layout, which ``view`` relies on
+            out = out.contiguous()
+        if input.dim() == 3:
+            out, weights = out[0], weights[0]
+        return (out, weights) if return_attention else out
+
+    def _centres(self, x: Tensor, height: int, width: int) -> Tensor:
+        """Each patch's middle pixel; of an even kernel's two, the first."""
+        mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
+        x = functional.pad(x, self.qkv._reversed_padding_repeated_twice, mode)
+        top, left = ((k - 1) // 2 * d for k, d in zip(self.kernel_size, self.dilation, strict=True))
+        return x[:, :, top :: self.stride[0], left :: self.stride[1]][:, :, :height, :width]
+
+    def extra_repr(self) -> str:
+        return f"num_head={self.num_head}, residual={self.residual}"

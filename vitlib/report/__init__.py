@@ -1,0 +1,1 @@
+"""Tables, figures and the run browser. Nothing here imports torch."""

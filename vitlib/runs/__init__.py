@@ -1,0 +1,1 @@
+"""Run specs, the run store, and execution here or on Slurm."""

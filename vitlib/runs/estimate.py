@@ -1,0 +1,76 @@
+"""A dry run: what is done, and how long the rest would take, from a few measured steps."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from vitlib.data.splits import Split
+from vitlib.files import digest
+from vitlib.progress import duration, say
+from vitlib.runs.spec import Job
+from vitlib.runs.store import CHECKPOINT, Store
+from vitlib.training.device import hardware
+from vitlib.training.features import extractor
+from vitlib.training.loop import Trainer, epochs_done
+from vitlib.training.setups import set_up
+
+
+def _timed(action: Callable[[], object]) -> float:
+    action()  # the first call pays for compilation and allocation
+    start = time.perf_counter()
+    action()
+    action()
+    return (time.perf_counter() - start) / 2
+
+
+def _per_image(job: Job, device: torch.device) -> tuple[float, float]:
+    """Seconds to train on one image and to evaluate one, measured on one batch."""
+    rows = job.split.train[: job.spec.recipe.batch_size]
+    own = np.arange(len(rows))
+    setup = set_up(replace(job, dataset=job.dataset.take(rows), split=Split(own, own, own)), device)
+    trainer, batch = Trainer(setup.model, job.spec.recipe, device), setup.train
+    trainer.model.train()
+    train = _timed(lambda: trainer.step(batch.inputs(torch.tensor(own)), batch.labels).item())
+    return train / len(rows), _timed(lambda: trainer.logits(batch)) / len(rows)
+
+
+def dry_run(jobs: Sequence[Job], store: Store, device_name: str) -> float:
+    """List each run's state, and return the estimated seconds. The store is not written to."""
+    device = torch.device(device_name)
+    speeds: dict[str, tuple[float, float]] = {}
+    counted: dict[str, set[bytes]] = {}  # images whose features an earlier job pays for
+    states: Counter[str] = Counter()
+    total = 0.0
+    for job in {job.spec.run_id: job for job in jobs}.values():
+        spec, split = job.spec, job.split
+        state = store.state(spec.run_id)
+        states[state] += 1
+        if state == "done":
+            say(f"done     {job.label}")
+            continue
+        shape = {key: value for key, value in spec.options.items() if key != "backgrounds"}
+        kind = digest([spec.weights, spec.mode, spec.image_size, spec.gray, shape])
+        if kind not in speeds:
+            speeds[kind] = _per_image(job, device)
+        train, evaluate = speeds[kind]
+        epochs = spec.recipe.epochs - epochs_done(store.folder(spec.run_id) / CHECKPOINT)
+        seconds = epochs * (train * len(split.train) + evaluate * len(split.val))
+        seconds += evaluate * len(split.test) * (1 if job.weights else 3)
+        if job.weights and spec.mode == "frozen":
+            extract = extractor(job.weights, spec.image_size, spec.gray, device)
+            new = set(extract.missing(job.dataset)) - counted.setdefault(kind, set())
+            counted[kind] |= new
+            sample = job.dataset.take(split.train[: spec.recipe.batch_size])
+            seconds += len(new) * float(np.median(extract(sample).seconds))
+        total += seconds
+        say(f"{state:8} {job.label}: up to {duration(seconds)}")
+    others = "".join(f", {states[s]} {s}" for s in ("failed", "damaged") if states[s])
+    say(
+        f"Dry run: {states['done']} done, {states['partial']} partial, {states['missing']} missing"
+        f"{others}. Up to {duration(total)} on {hardware(device)}; less where runs stop early."
+    )
+    return total

@@ -1,0 +1,171 @@
+"""Train the missing runs here: in this process, or in one worker per device."""
+
+import errno
+import multiprocessing
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from vitlib.errors import VitlibError
+from vitlib.progress import duration, say
+from vitlib.runs.spec import Job
+from vitlib.runs.store import Store
+
+
+def unfinished(jobs: Sequence[Job], store: Store) -> list[Job]:
+    """Jobs without a whole record. Finished ones lose what a killed process left."""
+    todo = []
+    for run_id, job in {job.spec.run_id: job for job in jobs}.items():
+        state = store.state(run_id)
+        if state != "done":
+            todo.append(job)
+        elif store.is_littered(run_id):
+            with store.claim(run_id) as ours:
+                if ours:
+                    store.tidy(run_id, finished=True)
+    return todo
+
+
+def attempt(job: Job, store: Store, device: str, since: float, prefix: str = "") -> str | None:
+    """Train a job unless it has ended; None if another process holds it.
+
+    A failure from before ``since`` is tried again, since memory may have been added.
+    """
+    from vitlib.training.run import train_job
+
+    run_id = job.spec.run_id
+    with store.claim(run_id) as ours:
+        if not ours:
+            return None
+        state = store.state(run_id)
+        if state == "done" or store.failed_since(run_id, since):
+            return "elsewhere"
+        if state == "damaged":
+            say(f"The record in {store.folder(run_id)} is damaged; it is set aside in .damaged.")
+            store.set_aside(run_id)
+        store.tidy(run_id)
+        say(f"{prefix}{job.label}")
+        say(f"  {train_job(job, store, device)}")
+        return "here"
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise VitlibError(
+            f"The disk is full ({error.strerror}). Free some space under VITLIB_RUNS and "
+            "VITLIB_CACHE, then repeat the command: it continues from the last finished epoch."
+        ) from error
+
+
+def _time_left(todo: Sequence[Job], seconds: dict[str, float], workers: int) -> str:
+    """From the last run of each arm; an arm not yet seen counts as the slowest one so far."""
+    if not seconds:
+        return ""
+    guess = max(seconds.values())
+    return f", about {duration(sum(seconds.get(_arm(j), guess) for j in todo) / workers)} left"
+
+
+def _arm(job: Job) -> str:
+    return f"{job.about.family} {job.spec.mode} {job.about.size} {job.spec.options.get('depth')}"
+
+
+def work(jobs: Sequence[Job], store: Store, device: str, since: float, workers: int = 1) -> None:
+    """Take every job that is free, then wait for those that other processes hold."""
+    todo, seconds, waiting = list(jobs), {}, False  # type: ignore[var-annotated]
+    with disk_errors():
+        while todo:
+            for job in list(todo):
+                start = time.monotonic()
+                place = f"{len(jobs) - len(todo) + 1}/{len(jobs)}"
+                prefix = f"[{place}{_time_left(todo, seconds, workers)}] "
+                outcome = attempt(job, store, device, since, prefix)
+                if outcome:
+                    todo.remove(job)
+                if outcome == "here":
+                    seconds[_arm(job)] = time.monotonic() - start
+            if todo:
+                if not waiting:
+                    say(f"Waiting for {len(todo)} runs that another process is training.")
+                waiting = True
+                time.sleep(0.5)
+
+
+@contextmanager
+def no_orphan(parent: int | None) -> Iterator[None]:
+    """End this process if ``parent`` dies. Checkpoints make that safe at any moment."""
+    over = threading.Event()
+
+    def watch() -> None:
+        while not over.wait(0.3):
+            if os.getppid() != parent:
+                os._exit(1)
+
+    if parent:
+        threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
+def _worker(parent: int, threads: int, *arguments: object) -> None:
+    import torch
+
+    torch.set_num_threads(threads)
+    with no_orphan(parent):
+        work(*arguments)  # type: ignore[arg-type]
+
+
+def run_locally(jobs: Sequence[Job], store: Store, devices: Sequence[str]) -> None:
+    since = time.time()
+    # In a kernel, the parent is papermill, which a signal ends without stopping its kernel.
+    with no_orphan(os.getppid() if os.environ.get("JPY_PARENT_PID") == str(os.getppid()) else None):
+        if len(devices) > 1 and len(jobs) > 1:
+            _run_workers(jobs, store, devices, since)
+        work(jobs, store, devices[0], since)  # also takes over from a worker that died
+
+
+def _run_workers(jobs: Sequence[Job], store: Store, devices: Sequence[str], since: float) -> None:
+    import torch
+
+    context = multiprocessing.get_context("spawn")
+    shared = (os.getpid(), max(1, torch.get_num_threads() // len(devices)), jobs, store)
+    workers = [
+        context.Process(target=_worker, args=(*shared, device, since, len(devices)), daemon=True)
+        for device in devices
+    ]
+    try:
+        for worker in workers:
+            worker.start()
+        watch(jobs, store, since, lambda: any(worker.is_alive() for worker in workers))
+    finally:
+        for worker in workers:
+            if worker.is_alive():
+                worker.kill()
+                worker.join()
+
+
+def watch(
+    jobs: Sequence[Job], store: Store, since: float, alive: Callable[[], bool], pause: float = 0.5
+) -> list[Job]:
+    """Report jobs as other processes end them, while any is ``alive``. Returns the rest."""
+    todo, start = list(jobs), time.monotonic()
+    while todo:
+        going = alive()  # asked first, so that a last record is not missed
+        before = len(todo)
+        todo = [job for job in todo if not store.has_ended(job.spec.run_id, since)]
+        if len(todo) < before:
+            ended = len(jobs) - len(todo)
+            left = duration((time.monotonic() - start) / ended * len(todo))
+            say(f"{ended} of {len(jobs)} runs have ended, about {left} left")
+        if not going or not todo:
+            break
+        time.sleep(pause)
+    return todo

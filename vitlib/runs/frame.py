@@ -1,0 +1,84 @@
+"""A run store as a DataFrame."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from vitlib.errors import VitlibError
+from vitlib.files import digest, runs_dir
+from vitlib.runs.labels import LENET, SETTING
+from vitlib.runs.store import FAILURE, RECORD, DamagedRecord, Store, read_row
+
+PUBLIC = [
+    "run_id",
+    "experiment",
+    "dataset",
+    "synthetic",
+    "model",
+    "mode",
+    "split",
+    "seed",
+    "condition",
+    "n_train",
+    "test_accuracy",
+    "train_seconds",
+]
+_ALWAYS = [*PUBLIC, *SETTING, *LENET, "family", "arm", "setting", "caveat", "hardware", "folder"]
+
+
+def load_runs(folder: str | os.PathLike[str] | None = None) -> pd.DataFrame:
+    """One row per finished run in ``folder`` (by default ``VITLIB_RUNS``), at any depth.
+
+    A damaged record is named in a warning and left out.
+    """
+    root = runs_dir() if folder is None else Path(folder).expanduser()
+    if folder is not None and not root.is_dir():
+        raise VitlibError(f"There is no run store at {root}. Check the path.")
+    return _frame(_rows(root, RECORD))
+
+
+def load_with_failures(root: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Finished runs and failed ones, labelled alike."""
+    done = _rows(root, RECORD)
+    finished = {row["run_id"] for row in done}
+    failed = [row for row in _rows(root, FAILURE) if row["run_id"] not in finished]
+    return _frame(done), _frame(failed)
+
+
+def _rows(root: Path, name: str) -> list[dict[str, Any]]:
+    rows: dict[str, dict[str, Any]] = {}
+    for path in Store(root).find(name):
+        try:
+            row = read_row(path)
+        except DamagedRecord as error:
+            warnings.warn(f"{error}, and is left out.", stacklevel=3)
+        except FileNotFoundError:  # a failure that is being retried
+            continue
+        else:
+            rows.setdefault(row["run_id"], row)
+    return list(rows.values())
+
+
+def _tell_apart(rows: list[dict[str, Any]], label: str, within: str, keys: tuple[str, ...]) -> None:
+    """Where runs that differ would share a label, such as two copies of a data set, mark each."""
+    variants: dict[tuple[str, str], set[tuple[Any, ...]]] = {}
+    for row in rows:
+        variants.setdefault((row[label], row[within]), set()).add(tuple(row[k] for k in keys))
+    for row in rows:
+        if len(variants[row[label], row[within]]) > 1:
+            row[label] += f" #{digest([row[key] for key in keys])[:4]}"
+
+
+def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    _tell_apart(rows, "setting", "dataset", SETTING)
+    _tell_apart(rows, "arm", "setting", ("weights", "recipe_id"))
+    for row in rows:
+        count = f", {row['backgrounds']} backgrounds" if "backgrounds" in row else ""
+        row["condition"] = f"{row['setting']}: {row['arm']}{count}"
+    frame = pd.DataFrame(rows)
+    frame = frame.reindex(columns=list(dict.fromkeys([*_ALWAYS, *frame.columns])))
+    frame = frame.astype({"synthetic": bool, "gray": bool})
+    return frame.sort_values(["condition", "seed"], ignore_index=True)

@@ -1,0 +1,92 @@
+"""What a run is: the settings that decide its result, and the job that carries them out."""
+
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from vitlib.files import digest
+
+if TYPE_CHECKING:
+    from vitlib.data.dataset import Dataset
+    from vitlib.data.splits import Split
+    from vitlib.models.weights import Weights
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    optimizer: str  # sgd (momentum 0.9), adam or adamw
+    lr: float
+    epochs: int  # at most
+    batch_size: int
+    head_lr: float | None = None  # where the new head learns faster than the backbone
+    lr_scale: float = 1.0
+    clip: float | None = None
+    zero_head: bool = False
+    standardise: bool = False  # frozen features, by the training images' statistics
+    halve_after: int | None = 5  # epochs without a lower validation loss
+    stop_after: int | None = 7
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """All that decides a result. It holds no path, and no name that a path could change."""
+
+    data_id: str
+    task: str
+    split: str
+    test_share: float
+    split_id: str
+    seed: int
+    mode: str
+    weights: str
+    image_size: int
+    recipe: Recipe
+    gray: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def run_id(self) -> str:
+        return digest(asdict(self))
+
+
+@dataclass(frozen=True)
+class About:
+    """How a run is described to readers. None of it changes the result, or the id."""
+
+    experiment: str
+    profile: str
+    dataset: str
+    size: str
+    synthetic: bool
+    caveat: str
+    classes: list[str]
+    model: str
+    family: str  # ViT or CNN; Mha2d or Conv2d
+    pretraining: str
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    spec: RunSpec
+    about: About
+    dataset: "Dataset"
+    split: "Split"
+    weights: "Weights | None" = None  # None for LeNet
+    backgrounds: "Dataset | None" = None  # for digits on backgrounds
+    keep_model: bool = False
+
+    @property
+    def header(self) -> dict[str, Any]:
+        """How its record, or its failure, begins."""
+        spec = self.spec
+        return {"run_id": spec.run_id, "about": asdict(self.about), "settings": asdict(spec)}
+
+    @property
+    def label(self) -> str:
+        from vitlib.runs.labels import arm_label, flatten
+
+        row = flatten(asdict(self.spec), asdict(self.about))
+        count = self.spec.options.get("backgrounds")
+        data = f"{count} backgrounds" if count else f"{self.about.size}, {self.spec.split}"
+        gray = ", gray" if self.spec.gray else ""
+        return f"{arm_label(row)}, {data}{gray}, seed {self.spec.seed}"

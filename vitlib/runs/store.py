@@ -1,0 +1,160 @@
+"""The run store: one folder per run, named by its id. docs/formats.md describes the files."""
+
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from vitlib.errors import VitlibError
+from vitlib.files import atomic, write_text
+from vitlib.runs.labels import arm_label, flatten, setting_label
+
+FORMAT = 1
+RECORD, FAILURE, PREDICTIONS = "record.json", "failure.json", "predictions.npz"
+CHECKPOINT, MODEL = "checkpoint.pt", "model.safetensors"
+
+
+class DamagedRecord(VitlibError):
+    pass
+
+
+def read_row(path: Path) -> dict[str, Any]:
+    """A record or a failure, as one flat row."""
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format"] <= FORMAT:
+            return _row(record, path)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise DamagedRecord(f"The record {path} is damaged ({error!r:.100})") from error
+    raise VitlibError(
+        f"{path} has format {record['format']}, and this vitlib reads up to {FORMAT}. "
+        "Upgrade vitlib."
+    )
+
+
+def _row(record: dict[str, Any], path: Path) -> dict[str, Any]:
+    row = flatten(record["settings"], record["about"])
+    row.update(run_id=record["run_id"], folder=str(path.parent))
+    row.update(arm=arm_label(row), setting=setting_label(row))
+    if path.name == FAILURE:
+        return {**row, "cause": record["cause"], "failed_at": record["time"]}
+    result = record["result"]
+    if not 0 <= result["test_accuracy"] <= 1 or result["train_seconds"] < 0:
+        raise ValueError("its result is out of range")
+    curves = {name: record["curves"][name] for name in ("train_loss", "val_loss", "val_accuracy")}
+    return {**row, **result, "curves": curves, "hardware": record["provenance"]["hardware"]}
+
+
+def read_predictions(folder: str | Path) -> dict[str, np.ndarray]:
+    path = Path(folder) / PREDICTIONS
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            return dict(arrays)
+    except Exception as error:  # a broken zip raises many kinds
+        raise DamagedRecord(
+            f"{path} is missing or damaged. Remove its folder to train the run again."
+        ) from error
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._copied: dict[str, Path] | None = None
+
+    def find(self, name: str) -> Iterator[Path]:
+        """Files of that name at any depth, since stores merge by copying folders."""
+        for folder, below, files in os.walk(self.root):
+            below[:] = sorted(sub for sub in below if not sub.startswith("."))
+            if name in files:
+                yield Path(folder, name)
+
+    def folder(self, run_id: str) -> Path:
+        if self._copied is None:
+            self._copied = {path.parent.name: path.parent for path in self.find(RECORD)}
+        return self._copied.get(run_id, self.root / run_id)
+
+    def state(self, run_id: str) -> str:
+        """done, damaged, failed, partial or missing."""
+        folder = self.folder(run_id)
+        try:
+            read_row(folder / RECORD)
+            read_predictions(folder)
+            return "done"
+        except DamagedRecord:
+            return "damaged"
+        except FileNotFoundError:
+            pass
+        if (folder / FAILURE).exists():
+            return "failed"
+        return "partial" if (folder / CHECKPOINT).exists() else "missing"
+
+    def set_aside(self, run_id: str) -> Path:
+        target = self.root / ".damaged" / f"{run_id}-{uuid.uuid4().hex[:6]}"
+        target.parent.mkdir(exist_ok=True)
+        return self.folder(run_id).rename(target)
+
+    @contextmanager
+    def claim(self, run_id: str) -> Iterator[bool]:
+        """Whether this process got the run. The system frees a claim when its holder dies."""
+        (self.root / ".locks").mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.root / ".locks" / run_id)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            lock.release()
+
+    def finish(self, record: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+        """The record goes last: a run is finished once it exists."""
+        folder = self.folder(record["run_id"])
+        with atomic(folder / PREDICTIONS) as file:
+            np.savez_compressed(file, **arrays)
+        write_text(folder / RECORD, _json(record))
+        self.tidy(record["run_id"], finished=True)
+
+    def fail(self, header: Mapping[str, Any], cause: str) -> None:
+        folder = self.folder(header["run_id"])
+        write_text(folder / FAILURE, _json({**header, "cause": cause, "time": time.time()}))
+        (folder / CHECKPOINT).unlink(missing_ok=True)
+
+    def failure(self, run_id: str) -> dict[str, Any] | None:
+        try:
+            return read_row(self.folder(run_id) / FAILURE)
+        except (FileNotFoundError, DamagedRecord):
+            return None
+
+    def failed_since(self, run_id: str, since: float) -> bool:
+        failure = self.failure(run_id)
+        return failure is not None and failure["failed_at"] >= since
+
+    def has_ended(self, run_id: str, since: float) -> bool:
+        return self.state(run_id) == "done" or self.failed_since(run_id, since)
+
+    def is_littered(self, run_id: str) -> bool:
+        names = {path.name for path in self.folder(run_id).iterdir()}
+        return bool(names - {RECORD, PREDICTIONS, MODEL})
+
+    def tidy(self, run_id: str, finished: bool = False) -> None:
+        """Remove what a killed process left. Only for the holder of the claim."""
+        folder = self.folder(run_id)
+        spent = [folder / FAILURE, *([folder / CHECKPOINT] if finished else [])]
+        for path in (*folder.glob(".*.partial"), *spent):
+            path.unlink(missing_ok=True)
+
+
+def _json(record: Mapping[str, Any]) -> str:
+    """One line per section: small, and still readable."""
+    sections = {"format": FORMAT, **record}.items()
+    lines = (f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in sections)
+    return "{\n" + ",\n".join(lines) + "\n}\n"

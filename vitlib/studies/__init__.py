@@ -1,0 +1,1 @@
+"""From notebook parameters to lists of runs."""

@@ -1,0 +1,65 @@
+"""Choose devices, and get the most from each."""
+
+import platform
+import subprocess
+import time
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from vitlib.errors import VitlibError
+
+
+def choose_devices(wanted: str) -> list[str]:
+    """``auto`` and ``cuda`` mean every GPU; a comma-separated list names one device per worker."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present = ["cpu", *gpus, *(["mps"] if torch.backends.mps.is_available() else [])]
+    if wanted == "auto":
+        return gpus or present[-1:]
+    devices = gpus if wanted == "cuda" else [name.strip() for name in wanted.split(",")]
+    if not devices or not set(devices) <= set(present):
+        raise VitlibError(f"No device {wanted!r} here. Choose from: auto, {', '.join(present)}.")
+    return devices
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    if device.type != "cuda":
+        return None
+    return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    """Mixed precision on CUDA, and nothing elsewhere."""
+    dtype = half_precision(device)
+    return torch.autocast("cuda", dtype) if dtype else torch.autocast("cpu", enabled=False)
+
+
+def place(model: torch.nn.Module, device: torch.device) -> None:
+    layout = torch.preserve_format if device.type == "mps" else torch.channels_last
+    model.to(device, memory_format=layout)  # type: ignore[call-overload]
+
+
+@cache
+def _processor() -> str:
+    if platform.system() == "Darwin":
+        command = ["sysctl", "-n", "machdep.cpu.brand_string"]
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or platform.machine())
+
+
+def clock(device: torch.device) -> float:
+    """Wall time; with one CPU thread, processor time, which other programs cannot inflate."""
+    alone = device.type == "cpu" and torch.get_num_threads() == 1
+    return time.process_time() if alone else time.perf_counter()
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    detail = "GPU" if device.type == "mps" else f"{threads} thread{'s' if threads > 1 else ''}"
+    return f"{_processor()}, {detail}"

@@ -1,0 +1,68 @@
+"""LeNet on digits over backgrounds, composed per batch from tensors on the device."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from vitlib.data.backgrounds import assign, compose, to_side
+from vitlib.data.standins import sample_scenes
+from vitlib.models.lenet import lenet
+from vitlib.models.mha2d import Mha2d
+from vitlib.runs.spec import Job
+from vitlib.training.loop import Examples
+from vitlib.training.setups import Setup, count_parameters
+
+
+def _inputs(digits: Tensor, backgrounds: Tensor, blend: str) -> Tensor:
+    return (2 * compose(digits, backgrounds, blend) - 1).permute(0, 3, 1, 2)
+
+
+def digits_setup(job: Job, device: torch.device) -> Setup:
+    spec, data, pool = job.spec, job.dataset, job.backgrounds
+    assert pool is not None
+    side, blend = spec.image_size, spec.options["blend"]
+    digits, scenes = (
+        torch.tensor(to_side(images, side), device=device)
+        for images in (
+            data.pixels(28)(np.arange(len(data)))[..., 0],
+            pool.pixels(32)(np.arange(len(pool))),
+        )
+    )
+    chosen = assign(data.labels, pool.columns["test"], spec.options["backgrounds"], spec.seed)
+
+    def part(rows: np.ndarray, background_of: np.ndarray) -> Examples:
+        front, back, labels = (
+            torch.tensor(values, dtype=torch.long, device=device)
+            for values in (rows, background_of[rows], data.labels[rows])
+        )
+        return Examples(lambda i: _inputs(digits[front[i]], scenes[back[i]], blend), labels)
+
+    torch.manual_seed(spec.seed)
+    model = lenet(job.about.family, side, spec.options)
+    train, val, test = job.split.train, job.split.val, job.split.test
+    tests = {
+        "test": part(test, chosen.unseen),
+        "seen": part(test, chosen.own),
+        "swapped": part(test, chosen.swapped),
+    }
+    setup = Setup(
+        model, part(train, chosen.own), part(val, chosen.own), tests, count_parameters(model)
+    )
+    if spec.seed == 0 and job.about.family == "Mha2d":
+        setup.arrays = lambda: _attention_maps(model, side, blend, device)
+    return setup
+
+
+@torch.no_grad()
+def _attention_maps(
+    model: nn.Sequential, side: int, blend: str, device: torch.device
+) -> dict[str, np.ndarray]:
+    """The attention that each position receives in the first layer, on stand-in pictures."""
+    digits, scenes = (to_side(images, side) for images in sample_scenes())
+    x = _inputs(torch.tensor(digits), torch.tensor(scenes), blend).to(device)
+    first = next(i for i, layer in enumerate(model) if isinstance(layer, Mha2d))
+    out, weights = model[first](model[:first](x), return_attention=True)
+    return {
+        "attention": weights.mean((1, 2)).reshape(-1, *out.shape[2:]).half().cpu().numpy(),
+        "attention_pictures": (255 * compose(digits, scenes, blend)).round().astype(np.uint8),
+    }

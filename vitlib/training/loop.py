@@ -1,0 +1,189 @@
+"""The one training loop."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vitlib.files import atomic
+from vitlib.progress import Progress, say
+from vitlib.runs.spec import Recipe
+from vitlib.training.device import autocast, clock, half_precision, place
+
+_CHECKPOINT_FORMAT = 1
+
+
+class Diverged(RuntimeError):
+    pass
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labels, and a way to get the inputs at some positions, already on the device."""
+
+    inputs: Callable[[Tensor], Tensor]
+    labels: Tensor
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass
+class History:
+    train_loss: list[float] = field(default_factory=list)
+    val_loss: list[float] = field(default_factory=list)
+    val_accuracy: list[float] = field(default_factory=list)
+    lr: list[float] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    hardware: list[str] = field(default_factory=list)
+
+    @property
+    def best_epoch(self) -> int:
+        """Counted from 1: the first with the lowest validation loss."""
+        return int(np.argmin(self.val_loss)) + 1 if self.val_loss else 0
+
+    @property
+    def stale(self) -> int:
+        return len(self.val_loss) - self.best_epoch
+
+
+class Trainer:
+    """A model with its optimiser."""
+
+    def __init__(self, model: nn.Module, recipe: Recipe, device: torch.device) -> None:
+        place(model, device)
+        self.model, self.recipe, self.device = model, recipe, device
+        groups: dict[float, list[Tensor]] = {}
+        for name, parameter in model.named_parameters():
+            rate = recipe.head_lr if recipe.head_lr and name.startswith("head.") else recipe.lr
+            groups.setdefault(rate * recipe.lr_scale, []).append(parameter)
+        settings = [{"params": params, "lr": rate} for rate, params in groups.items()]
+        self.optimizer: torch.optim.Optimizer
+        if recipe.optimizer == "sgd":
+            self.optimizer = torch.optim.SGD(settings, momentum=0.9)
+        else:
+            kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
+            self.optimizer = kind(settings, fused=device.type != "mps")
+        self.scaler = torch.amp.GradScaler(enabled=half_precision(device) == torch.float16)
+
+    def step(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        with autocast(self.device):
+            loss = functional.cross_entropy(self.model(inputs), labels)
+        self.scaler.scale(loss).backward()
+        if self.recipe.clip:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        return loss.detach()
+
+    @torch.no_grad()
+    def logits(self, examples: Examples) -> Tensor:
+        self.model.eval()
+        with autocast(self.device):
+            batches = torch.arange(len(examples)).split(2 * self.recipe.batch_size)
+            logits = torch.cat([self.model(examples.inputs(batch)) for batch in batches]).float()
+        if not logits.isfinite().all():
+            raise Diverged("the model's outputs are no longer finite")
+        return logits
+
+    def _epoch(
+        self, train: Examples, seed: int, epoch: int, advance: Callable[[int], None]
+    ) -> float:
+        # All randomness follows from the seed and the epoch, so a resumed run needs no saved state.
+        torch.manual_seed(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]))
+        batches = list(torch.randperm(len(train)).split(self.recipe.batch_size))
+        if len(batches) > 1 and len(batches[-1]) == 1:  # BatchNorm cannot train on one image
+            batches[-2:] = [torch.cat(batches[-2:])]
+        self.model.train()
+        total = torch.zeros((), device=self.device)
+        for batch in batches:
+            total += self.step(train.inputs(batch), train.labels[batch]) * len(batch)
+            advance(len(batch))
+        return total.item() / len(train)
+
+    def fit(
+        self,
+        train: Examples,
+        val: Examples,
+        seed: int,
+        checkpoint: Path | None = None,
+        hardware: str = "",
+    ) -> History:
+        """Train, resuming from ``checkpoint``, and leave the model at its best epoch."""
+        recipe = self.recipe
+        history, best = self._resume(checkpoint)
+        done = len(history.val_loss)
+        progress = Progress("training", recipe.epochs * len(train), done * len(train))
+        for epoch in range(done + 1, recipe.epochs + 1):
+            if recipe.stop_after and history.stale >= recipe.stop_after:
+                break
+            start = clock(self.device)
+            note = f", epoch {epoch} of at most {recipe.epochs}"
+            loss = self._epoch(train, seed, epoch, lambda n, note=note: progress.advance(n, note))  # type: ignore[misc]
+            if not math.isfinite(loss):
+                raise Diverged(f"the training loss is {loss} in epoch {epoch}")
+            logits = self.logits(val)
+            history.train_loss.append(loss)
+            history.val_loss.append(functional.cross_entropy(logits, val.labels).item())
+            history.val_accuracy.append((logits.argmax(1) == val.labels).sum().item() / len(val))
+            history.lr.append(self.optimizer.param_groups[0]["lr"])
+            if history.stale == 0:
+                best = {k: v.to("cpu", copy=True) for k, v in self.model.state_dict().items()}
+            elif recipe.halve_after and history.stale % recipe.halve_after == 0:
+                for group in self.optimizer.param_groups:
+                    group["lr"] /= 2
+            history.seconds.append(clock(self.device) - start)
+            history.hardware.append(hardware)
+            if checkpoint:
+                self._save(checkpoint, history, best)
+        self.model.load_state_dict(best)
+        return history
+
+    def _save(self, path: Path, history: History, best: dict[str, Tensor]) -> None:
+        state = {
+            "format": _CHECKPOINT_FORMAT,
+            "history": asdict(history),
+            "best": best,
+            "model": self.model.state_dict() if history.stale else best,
+            "optimizer": self.optimizer.state_dict(),
+            "scaler": self.scaler.state_dict(),
+        }
+        with atomic(path) as file:
+            try:
+                torch.save(state, file)
+            except RuntimeError as error:  # torch's writer hides a full disk behind its own error
+                cause = error.__context__
+                raise cause if isinstance(cause, OSError | KeyboardInterrupt) else error from None
+
+    def _resume(self, path: Path | None) -> tuple[History, dict[str, Tensor]]:
+        if path is None or not path.exists():
+            return History(), {}
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+            if state["format"] != _CHECKPOINT_FORMAT:
+                raise ValueError("another format")
+        except Exception:  # a broken archive raises many kinds
+            say(f"  The checkpoint {path} is unreadable, so this run starts again.")
+            return History(), {}
+        self.model.load_state_dict(state["model"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        history = History(**state["history"])
+        say(f"  resuming after epoch {len(history.val_loss)}")
+        return history, state["best"]
+
+
+def epochs_done(checkpoint: Path) -> int:
+    try:
+        state = torch.load(checkpoint, map_location="cpu", weights_only=True, mmap=True)
+        return len(state["history"]["val_loss"])
+    except Exception:  # absent or unreadable: the run starts again
+        return 0
