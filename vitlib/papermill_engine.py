@@ -91,17 +91,29 @@ def _complete_command() -> None:
     except OSError as error:
         print(f"Cannot write to {output.parent} ({error}). Set VITLIB_RUNS.", file=sys.stderr)
         raise SystemExit(1) from None
-    sys.argv[1:] = ["--log-output", *sys.argv[1:], str(output)]
+    sys.argv[1:] = ["--log-output", "--engine", "vitlib", *sys.argv[1:], str(output)]
     logging.getLogger("papermill").addFilter(_worth_showing)
     sys.excepthook = _brief
     atexit.register(lambda: output.exists() and print(f"Executed notebook: {output}"))
 
 
 def __getattr__(name: str) -> Any:
-    """The entry point's target: papermill's own engine, fetched once papermill has defined it."""
+    """The entry point's target, made once papermill has defined its own engine."""
     if name != "Engine":
         raise AttributeError(name)
     from papermill.engines import NBClientEngine
 
+    class Engine(NBClientEngine):
+        @classmethod
+        def execute_managed_notebook(cls, *arguments: Any, **options: Any) -> Any:
+            """Encrypt the kernel's channel where Jupyter can, since it warns otherwise."""
+            import zmq
+            from jupyter_client import KernelManager
+            from traitlets.config import Config
+
+            if hasattr(KernelManager, "transport_encryption") and zmq.has("curve"):
+                options["config"] = Config(KernelManager={"transport_encryption": "auto"})
+            return super().execute_managed_notebook(*arguments, **options)
+
     _complete_command()
-    return NBClientEngine
+    return Engine

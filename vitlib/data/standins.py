@@ -43,7 +43,7 @@ def _colour(rng: Random, low: int = 0, high: int = 256) -> tuple[int, ...]:
 
 
 def _roads(folder: Path, rng: Random, drives: int = 32, length: int = 20) -> None:
-    """Drives whose scenery stays and whose traffic moves, so that neighbours resemble each other."""
+    """Drives whose scenery stays and whose traffic moves, so that neighbours look alike."""
     for sub in ("training/image_2", "training/label_2", "mapping"):
         (folder / sub).mkdir(parents=True)
     frame_of_line = rng.permutation(drives * length)

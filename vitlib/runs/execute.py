@@ -25,7 +25,8 @@ def unfinished(jobs: Sequence[Job], store: Store) -> list[Job]:
             with store.claim(run_id) as ours:
                 if ours:
                     store.tidy(run_id, finished=True)
-    return todo
+    # Seed by seed, so that pairs and a time estimate exist early; a frozen arm's seeds together.
+    return sorted(todo, key=lambda job: -1 if job.spec.mode == "frozen" else job.spec.seed)
 
 
 def attempt(job: Job, store: Store, device: str, since: float, prefix: str = "") -> str | None:
@@ -65,15 +66,15 @@ def disk_errors() -> Iterator[None]:
 
 
 def _time_left(todo: Sequence[Job], seconds: dict[str, float], workers: int) -> str:
-    """From the last run of each arm; an arm not yet seen counts as the slowest one so far."""
-    if not seconds:
+    """From the last run of each arm, once every arm has had one."""
+    if any(_arm(job) not in seconds for job in todo):
         return ""
-    guess = max(seconds.values())
-    return f", about {duration(sum(seconds.get(_arm(j), guess) for j in todo) / workers)} left"
+    return f", about {duration(sum(seconds[_arm(job)] for job in todo) / workers)} left"
 
 
 def _arm(job: Job) -> str:
-    return f"{job.about.family} {job.spec.mode} {job.about.size} {job.spec.options.get('depth')}"
+    shape = [job.spec.options.get(key) for key in ("depth", "heads")]
+    return f"{job.about.family} {job.spec.mode} {job.about.size} {job.spec.recipe.epochs} {shape}"
 
 
 def work(jobs: Sequence[Job], store: Store, device: str, since: float, workers: int = 1) -> None:
@@ -88,7 +89,7 @@ def work(jobs: Sequence[Job], store: Store, device: str, since: float, workers: 
                 outcome = attempt(job, store, device, since, prefix)
                 if outcome:
                     todo.remove(job)
-                if outcome == "here":
+                if outcome == "here" and job.spec.mode != "frozen":  # features are shared
                     seconds[_arm(job)] = time.monotonic() - start
             if todo:
                 if not waiting:

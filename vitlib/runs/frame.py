@@ -40,12 +40,10 @@ def load_runs(folder: str | os.PathLike[str] | None = None) -> pd.DataFrame:
     return _frame(_rows(root, RECORD))
 
 
-def load_with_failures(root: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Finished runs and failed ones, labelled alike."""
-    done = _rows(root, RECORD)
-    finished = {row["run_id"] for row in done}
-    failed = [row for row in _rows(root, FAILURE) if row["run_id"] not in finished]
-    return _frame(done), _frame(failed)
+def load_with_failures(root: Path) -> pd.DataFrame:
+    """Finished runs, and failed ones, which have a ``cause`` and no result."""
+    rows = {row["run_id"]: row for name in (FAILURE, RECORD) for row in _rows(root, name)}
+    return _frame(list(rows.values()), "cause")
 
 
 def _rows(root: Path, name: str) -> list[dict[str, Any]]:
@@ -72,13 +70,13 @@ def _tell_apart(rows: list[dict[str, Any]], label: str, within: str, keys: tuple
             row[label] += f" #{digest([row[key] for key in keys])[:4]}"
 
 
-def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+def _frame(rows: list[dict[str, Any]], *columns: str) -> pd.DataFrame:
     _tell_apart(rows, "setting", "dataset", SETTING)
     _tell_apart(rows, "arm", "setting", ("weights", "recipe_id"))
     for row in rows:
         count = f", {row['backgrounds']} backgrounds" if "backgrounds" in row else ""
         row["condition"] = f"{row['setting']}: {row['arm']}{count}"
     frame = pd.DataFrame(rows)
-    frame = frame.reindex(columns=list(dict.fromkeys([*_ALWAYS, *frame.columns])))
+    frame = frame.reindex(columns=list(dict.fromkeys([*_ALWAYS, *columns, *frame.columns])))
     frame = frame.astype({"synthetic": bool, "gray": bool})
     return frame.sort_values(["condition", "seed"], ignore_index=True)

@@ -43,7 +43,7 @@ TRANSFER: dict[str, dict[str, Any]] = {
 DIGITS: dict[str, dict[str, Any]] = {
     "paper": {"seeds": 10, "epochs": 20, "subset": "all", "image_size": 32},
     "laptop": {"seeds": 5, "epochs": 2, "subset": "all", "image_size": 32},
-    "quick": {"seeds": 3, "epochs": 3, "subset": 1400, "image_size": 20},
+    "quick": {"seeds": 3, "epochs": 3, "subset": 2000, "image_size": 20},
 }
 
 # Chosen on validation images alone, by benchmarks/tune_recipe.py.

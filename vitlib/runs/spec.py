@@ -73,7 +73,6 @@ class Job:
     split: "Split"
     weights: "Weights | None" = None  # None for LeNet
     backgrounds: "Dataset | None" = None  # for digits on backgrounds
-    keep_model: bool = False
 
     @property
     def header(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from vitlib.runs.labels import arm_label, flatten, setting_label
 
 FORMAT = 1
 RECORD, FAILURE, PREDICTIONS = "record.json", "failure.json", "predictions.npz"
-CHECKPOINT, MODEL = "checkpoint.pt", "model.safetensors"
+CHECKPOINT = "checkpoint.pt"
 
 
 class DamagedRecord(VitlibError):
@@ -143,7 +143,7 @@ class Store:
 
     def is_littered(self, run_id: str) -> bool:
         names = {path.name for path in self.folder(run_id).iterdir()}
-        return bool(names - {RECORD, PREDICTIONS, MODEL})
+        return bool(names - {RECORD, PREDICTIONS})
 
     def tidy(self, run_id: str, finished: bool = False) -> None:
         """Remove what a killed process left. Only for the holder of the claim."""

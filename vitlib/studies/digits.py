@@ -33,8 +33,8 @@ class DigitsStudy(Study):
         check_choice("projection", projection, ("direct", "embedded"))
 
     def numbers(self, name: str) -> list[int]:
-        """A parameter that lists whole numbers."""
-        return [whole(name, value, 1) for value in items(name, self.options[name])]
+        """A parameter that lists whole numbers, or is ``none``."""
+        return [whole(name, value, 1) for value in self.chosen(name, None)]
 
     def chosen(self, name: str, choices: Any) -> list[str]:
         """A parameter that lists some of ``choices``, or is ``none``."""

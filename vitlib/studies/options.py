@@ -7,10 +7,11 @@ from typing import Any
 
 from vitlib.errors import VitlibError, check_choice
 
-_FLAGS = ("train", "dry_run", "scratch_vit")
+_FLAGS = ("train", "dry_run", "scratch_vit", "static", "learning_curve", "skip_unreadable")
 _LEAST = {
     "seeds": 1,
     "epochs": 1,
+    "depth_epochs": 1,
     "subset": 20,
     "image_size": 16,
     "folds": 2,

@@ -127,4 +127,4 @@ def transfer_job(
         family=family,
         pretraining=weights.pretraining,
     )
-    return Job(spec, about, data, split, weights, keep_model=options.get("keep_model", False))
+    return Job(spec, about, data, split, weights)

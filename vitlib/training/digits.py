@@ -1,10 +1,13 @@
 """LeNet on digits over backgrounds, composed per batch from tensors on the device."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from vitlib.data.backgrounds import assign, compose, to_side
+from vitlib.data.dataset import Dataset
 from vitlib.data.standins import sample_scenes
 from vitlib.models.lenet import lenet
 from vitlib.models.mha2d import Mha2d
@@ -17,17 +20,18 @@ def _inputs(digits: Tensor, backgrounds: Tensor, blend: str) -> Tensor:
     return (2 * compose(digits, backgrounds, blend) - 1).permute(0, 3, 1, 2)
 
 
+@lru_cache(maxsize=1)
+def _on_device(data: Dataset, pool: Dataset, side: int, device: torch.device) -> list[Tensor]:
+    digits = data.pixels(28)(np.arange(len(data)))[..., 0]
+    scenes = pool.pixels(32)(np.arange(len(pool)))
+    return [torch.tensor(to_side(images, side), device=device) for images in (digits, scenes)]
+
+
 def digits_setup(job: Job, device: torch.device) -> Setup:
     spec, data, pool = job.spec, job.dataset, job.backgrounds
     assert pool is not None
     side, blend = spec.image_size, spec.options["blend"]
-    digits, scenes = (
-        torch.tensor(to_side(images, side), device=device)
-        for images in (
-            data.pixels(28)(np.arange(len(data)))[..., 0],
-            pool.pixels(32)(np.arange(len(pool))),
-        )
-    )
+    digits, scenes = _on_device(data, pool, side, device)
     chosen = assign(data.labels, pool.columns["test"], spec.options["backgrounds"], spec.seed)
 
     def part(rows: np.ndarray, background_of: np.ndarray) -> Examples:

@@ -14,8 +14,8 @@ import torch
 
 from vitlib.analysis.baselines import no_pixel_accuracies
 from vitlib.runs.spec import Job
-from vitlib.runs.store import CHECKPOINT, MODEL, Store
-from vitlib.training.device import hardware
+from vitlib.runs.store import CHECKPOINT, Store
+from vitlib.training.device import clock, hardware
 from vitlib.training.loop import Diverged, Trainer
 from vitlib.training.setups import set_up
 
@@ -62,12 +62,15 @@ def _train(job: Job, folder: Path, device: torch.device) -> tuple[dict[str, Any]
     labels = job.dataset.labels[job.split.test]
     arrays = {"index": job.split.test.astype(np.int32), "label": labels.astype(np.int16)}
     result: dict[str, Any] = {}
+    start = clock(device)
     for name, examples in setup.tests.items():
         confidence, predicted = trainer.logits(examples).softmax(1).cpu().max(1)
         result[f"{name}_accuracy"] = float((predicted.numpy() == labels).mean())
         arrays["predicted" if name == "test" else f"predicted_{name}"] = predicted.short().numpy()
         if name == "test" and job.weights is not None:
             arrays["confidence"] = confidence.half().numpy()
+    per_image = (clock(device) - start) / len(labels) / len(setup.tests)
+    per_image += setup.feature_seconds / (len(setup.train) + len(setup.val))
     result |= no_pixel_accuracies(job.dataset, job.split)
     result |= {
         "n_train": len(setup.train),
@@ -78,14 +81,8 @@ def _train(job: Job, folder: Path, device: torch.device) -> tuple[dict[str, Any]
         "best_epoch": history.best_epoch,
         "train_seconds": round(sum(history.seconds) + setup.feature_seconds, 3),
         "feature_seconds": round(setup.feature_seconds, 3),
+        "seconds_per_image": round(per_image, 6),
     }
-    if job.keep_model:
-        from vitlib.models.saved import save_model
-
-        assert setup.classifier is not None and job.weights is not None
-        side = job.dataset.images.side(spec.image_size)
-        save_model(folder / MODEL, setup.classifier, job.weights, job.dataset.classes, side)
-
     curves = asdict(history)
     machines = " + ".join(dict.fromkeys(curves.pop("hardware")))
     provenance = {

@@ -47,6 +47,7 @@ def set_up(job: Job, device: torch.device) -> Setup:
         setup.feature_seconds = float(features.seconds[np.r_[job.split.train, job.split.val]].sum())
         setup.same_hardware = features.same_hardware
         return setup
+    extractor.cache_clear()  # free the device
     torch.manual_seed(spec.seed)
     classifier = _classifier(job, Backbone(job.weights, spec.image_size, spec.gray))
     pixels = job.dataset.pixels(spec.image_size)

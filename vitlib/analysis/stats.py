@@ -1,0 +1,86 @@
+"""Tests and intervals, as pure functions over one-dimensional arrays with one value per seed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from vitlib.errors import VitlibError
+
+_ROUNDING = 1e-12  # accuracies that differ by the same count may differ in the last bit
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    """Where no test is possible, the interval, ``t`` and ``p`` are None and ``note`` says why."""
+
+    n: int
+    mean_diff: float
+    ci_low: float | None = None
+    ci_high: float | None = None
+    t: float | None = None
+    p: float | None = None
+    note: str = ""
+
+
+def paired_test(
+    a: ArrayLike, b: ArrayLike, *, overlap: float = 0.0, confidence: float = 0.95
+) -> PairedTest:
+    """The two-sided paired t-test of ``a - b``, each of shape (n,).
+
+    For splits redrawn from one pool, ``overlap`` is the number of test images over the number of
+    all others. It widens the variance of the mean from 1/n to 1/n + overlap (Nadeau and Bengio).
+    """
+    first, second = np.asarray(a, float), np.asarray(b, float)
+    if first.ndim != 1 or first.shape != second.shape or not first.size:
+        raise VitlibError(
+            f"A paired test needs two lists of equal length, not shapes {first.shape} and "
+            f"{second.shape}."
+        )
+    if not np.isfinite([first, second]).all():
+        raise VitlibError("A paired test needs finite values. Drop the pairs that lack one.")
+    differences = first - second
+    n, mean = len(differences), float(differences.mean())
+    if n < 2:
+        return PairedTest(n, mean, note="One seed is too few for a test.")
+    if np.ptp(differences) <= _ROUNDING * np.abs([first, second]).max():
+        return PairedTest(n, mean, note="Every seed gave the same difference, so no test applies.")
+    error = float(np.sqrt(differences.var(ddof=1) * (1 / n + overlap)))
+    reach = error * float(stats.t.ppf((1 + confidence) / 2, n - 1))
+    p = 2 * float(stats.t.sf(abs(mean / error), n - 1))
+    return PairedTest(n, mean, mean - reach, mean + reach, mean / error, p)
+
+
+def mean_interval(values: ArrayLike, overlap: float = 0.0) -> PairedTest:
+    """A mean and its 95% interval: the test against zero."""
+    return paired_test(values, np.zeros_like(values, float), overlap=overlap)
+
+
+def shapiro_p(differences: np.ndarray) -> float | None:
+    """Shapiro–Wilk's p for normality; None with under three values, or no variance."""
+    if len(differences) < 3 or np.ptp(differences) <= _ROUNDING:
+        return None
+    return float(stats.shapiro(differences).pvalue)
+
+
+def holm(ps: Sequence[float | None]) -> list[float | None]:
+    """Holm's correction. A test that could not be made still counts towards the family."""
+    from statsmodels.stats.multitest import multipletests
+
+    if not ps:
+        return []
+    corrected = multipletests([1.0 if p is None else p for p in ps], method="holm")[1]
+    return [None if p is None else float(c) for p, c in zip(ps, corrected, strict=True)]
+
+
+def balanced_accuracy(labels: np.ndarray, predicted: np.ndarray) -> float:
+    """The mean recall over the classes that occur in ``labels``."""
+    return float(np.mean([(predicted[labels == k] == k).mean() for k in np.unique(labels)]))
+
+
+def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """Counts, with true classes as rows."""
+    cells = labels.astype(np.int64) * classes + predicted
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)

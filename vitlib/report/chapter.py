@@ -1,0 +1,84 @@
+"""A chapter's runs: the published ones and the reader's own, always kept apart."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from vitlib.files import published_dir, runs_dir
+from vitlib.report.blocks import Block, note, show, stylesheet
+from vitlib.runs.frame import load_with_failures
+
+if TYPE_CHECKING:
+    from vitlib.studies.base import Study
+
+View = Callable[..., Iterable[Block]]
+PUBLISHED, YOURS = "Published results", "Your runs"
+_SIZES = {"small": 0, "medium": 1, "large": 2}
+_MODES = {"regular": 0, "frozen": 1, "scratch": 2}
+
+
+def in_reading_order(runs: pd.DataFrame) -> pd.DataFrame:
+    """Real data first, then settings nearest to the theses', then arms as the theses list them."""
+    keys = runs.assign(
+        _pixels=-runs["image_size"],
+        _epochs=-runs["max_epochs"],
+        _size=runs["size"].map(_SIZES),
+        _mode=runs["mode"].map(_MODES),
+        _other_task=~runs["task"].isin(["vehicle4", "category"]),
+        _other_split=runs["test_share"].where(runs["split"] != "fixed"),
+        _digits=-runs["n_train"].where(runs["split"] == "fixed"),
+        _attention=~runs["family"].isin(["ViT", "Mha2d"]),
+    )
+    order = ["synthetic", "dataset", "_pixels", "_digits", "_other_task", "_other_split", "_epochs"]
+    order += ["_size", "setting", "_attention", "_mode", "first_width", "depth", "heads", "arm"]
+    return runs.loc[keys.sort_values([*order, "backgrounds", "seed"]).index]
+
+
+def sources() -> dict[str, pd.DataFrame]:
+    """Each store's runs. Failed ones are among them, with a ``cause``."""
+    roots = {PUBLISHED: published_dir(), YOURS: runs_dir()}
+    if (published := roots[PUBLISHED]) and published.resolve() == runs_dir().resolve():
+        del roots[YOURS]
+    return {
+        title: in_reading_order(load_with_failures(root)) for title, root in roots.items() if root
+    }
+
+
+def finished(runs: pd.DataFrame) -> pd.DataFrame:
+    return runs[runs["cause"].isna()]
+
+
+def caveats(runs: pd.DataFrame) -> Iterator[Block]:
+    if runs["synthetic"].any():
+        yield note(
+            "Runs marked “stand-in” used generated images. They show that the code works, and are "
+            "no evidence for or against any claim.",
+            "banner",
+        )
+    if copies := [text for text in runs.loc[~runs["synthetic"], "caveat"].unique() if text]:
+        yield note(f"Data: {'; '.join(copies)}.", "caption")
+
+
+class Report:
+    """The runs that match a pandas query, and those that this notebook has just asked for."""
+
+    def __init__(self, study: "Study", query: str) -> None:
+        asked = {job.spec.run_id for job in study.jobs}
+        self.command = f"papermill notebooks/{study.experiment}.ipynb -p profile paper"
+        self.sources = {
+            title: runs[runs.eval(query, engine="python") | runs["run_id"].isin(asked)]
+            for title, runs in sources().items()
+            if len(runs)
+        }
+        show([stylesheet()])
+
+    def show(self, view: View, *arguments: Any, query: str = "", failures: bool = False) -> None:
+        """Show ``view(runs, *arguments)`` for each store; with ``failures``, failed runs too."""
+        blocks: list[Block] = []
+        for title, everything in self.sources.items():
+            runs = everything.query(query, engine="python") if query else everything
+            runs = runs if failures else finished(runs)
+            if len(runs) and (made := [block for block in view(runs, *arguments) if block.html]):
+                blocks += [note(title, "source"), *made, *caveats(runs)]
+        show(blocks or [note("Not run. To run it:", "note", self.command)])
