@@ -76,8 +76,12 @@ class RowCache:
             stored, rows = self._keys.read_bytes(), self._rows.stat().st_size // self._row_bytes
         except FileNotFoundError:
             stored, rows = b"", 0
-        self._count = min(len(stored) // KEY_BYTES, rows)
-        self._index = {stored[i * KEY_BYTES : (i + 1) * KEY_BYTES]: i for i in range(self._count)}
+        count = min(len(stored) // KEY_BYTES, rows)
+        if count < self._count:  # the cache was emptied meanwhile
+            self._index, self._count = {}, 0
+        for i in range(self._count, count):
+            self._index[stored[i * KEY_BYTES : (i + 1) * KEY_BYTES]] = i
+        self._count = count
         first: dict[bytes, int] = {}
         for position, key in enumerate(keys):
             if key not in self._index:
@@ -97,6 +101,10 @@ class RowCache:
             for chunk in chunks(todo, 64):
                 self._append([keys[i] for i in chunk], compute(chunk))
                 progress.advance(len(chunk))
+
+    def put(self, rows: dict[bytes, np.ndarray]) -> None:
+        keys = list(rows)
+        self.fill(keys, lambda chunk: np.stack([rows[keys[i]] for i in chunk]), "storing")
 
     def _append(self, keys: list[bytes], rows: np.ndarray) -> None:
         parts = (

@@ -17,6 +17,10 @@ DECODING = 1  # raise when decoding or resizing changes, to retire caches
 Pixels = Callable[[Sequence[int] | np.ndarray], np.ndarray]
 
 
+def pixel_cache(side: int) -> RowCache:
+    return RowCache(f"pixels-{DECODING}/{side}", (side, side, 3), np.uint8)
+
+
 class FileImages:
     """Images in files; each is decoded once per size, into a memory-mapped cache."""
 
@@ -36,7 +40,7 @@ class FileImages:
 
     def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
         side = self.side(image_size)
-        cache = RowCache(f"pixels-{DECODING}/{side}", (side, side, 3), np.uint8)
+        cache = pixel_cache(side)
         keys = [self.keys[row] for row in rows]
 
         def decode(position: int) -> np.ndarray:

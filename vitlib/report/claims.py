@@ -24,16 +24,20 @@ def _estimate(verdict: Verdict) -> str | None:
     return f"{words.with_interval(verdict.test, words.scale_of(metric))} {unit}"
 
 
+def _weaker(verdict: Verdict) -> str:
+    return f"Weaker evidence: {'; '.join(verdict.differences)}." if verdict.differences else ""
+
+
 def _row(thesis: str, verdict: Verdict, linked: bool) -> dict[str, object]:
     claim = verdict.claim
-    weaker = f"Weaker evidence: {'; '.join(verdict.differences)}." if verdict.differences else ""
     return {
         "Thesis": thesis,
         "Claim": Link(claim.text, f"chapters/{claim.chapter}.html") if linked else claim.text,
         "Thesis, quoted": claim.reported,
         "Our estimate": _estimate(verdict),
         "Verdict": Badge(verdict.word, verdict.reason),
-        "How ours differs": weaker or ("As in the paper profile." if verdict.test else None),
+        "How ours differs": _weaker(verdict)
+        or ("As in the paper profile." if verdict.test else None),
     }
 
 
@@ -168,3 +172,17 @@ def headline(runs: pd.DataFrame) -> list[Block]:
     plot.update_xaxes(zeroline=True, zerolinecolor="#222", zerolinewidth=1, rangemode="tozero")
     caption = "Differences in test accuracy, with 95% intervals. Right of zero, attention leads."
     return [*figure(plot, caption), *caveats(runs)]
+
+
+def remarks(runs: pd.DataFrame, topic: str) -> list[Block]:
+    """The discussion's facts, on ``leakage`` or ``digits``."""
+    if topic == "leakage":
+        text = _leakage(runs)
+    else:
+        text = _sentence(
+            "With 1 to 8 backgrounds, attention beside convolution", _claim("H1"), runs
+        )
+        text += _sentence("With 64, convolution beside attention", _claim("With 64"), runs)
+        verdict = judge(_claim("H1"), runs)
+        text += f"{verdict.reason} {_weaker(verdict)}"
+    return [stylesheet(), note(text.strip() or "Not run.", "lead")]

@@ -40,10 +40,10 @@ def load_runs(folder: str | os.PathLike[str] | None = None) -> pd.DataFrame:
     return _frame(_rows(root, RECORD))
 
 
-def load_with_failures(root: Path) -> pd.DataFrame:
+def load_with_failures(root: Path, only: set[str] | None = None) -> pd.DataFrame:
     """Finished runs, and failed ones, which have a ``cause`` and no result."""
     rows = {row["run_id"]: row for name in (FAILURE, RECORD) for row in _rows(root, name)}
-    return _frame(list(rows.values()), "cause")
+    return _frame([row for key, row in rows.items() if only is None or key in only], "cause")
 
 
 def _rows(root: Path, name: str) -> list[dict[str, Any]]:

@@ -1,0 +1,34 @@
+title: When does attention beat convolution?
+author: the vitlib contributors
+copyright: "2026"
+only_build_toc_files: true
+bibtex_bibfiles: [references.bib]
+
+execute:
+  execute_notebooks: force  # with train=False: the chapters only read stored runs
+  timeout: 300
+
+launch_buttons:
+  notebook_interface: ""
+
+parse:
+  myst_enable_extensions: [colon_fence, dollarmath]
+
+sphinx:
+  local_extensions:
+    vitlib_book: book/_ext
+  config:
+    bibtex_reference_style: author_year
+    html_math_renderer: mathml
+    html_show_sourcelink: false
+    html_theme_options:
+      home_page_in_toc: true
+      use_download_button: false
+      logo:
+        text: When does attention beat convolution?
+    myst_heading_anchors: 2
+    nb_code_prompt_show: Show code
+    nb_code_prompt_hide: Hide code
+    nb_execution_raise_on_error: true
+    nb_execution_show_tb: true
+    suppress_warnings: [mystnb.unknown_mime_type]  # each figure also comes in Jupyter's own type

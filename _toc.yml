@@ -1,0 +1,32 @@
+# chapters/ is staged from notebooks/ by book/_ext/vitlib_book.py.
+format: jb-book
+root: index
+parts:
+  - caption: The question
+    chapters:
+      - file: introduction
+      - file: methods
+      - file: data
+  - caption: Transfer learning (Monné)
+    chapters:
+      - file: chapters/exp1_kitti
+      - file: chapters/exp1_half_lr
+      - file: chapters/leakage
+      - file: chapters/exp2_cifar
+      - file: chapters/exp3_structured
+  - caption: Out of distribution (Collé)
+    chapters:
+      - file: chapters/exp4_backgrounds
+      - file: chapters/exp5_components
+      - file: chapters/exp6_architecture
+  - caption: What it means
+    chapters:
+      - file: discussion
+      - file: deviations
+  - caption: Do it yourself
+    chapters:
+      - file: chapters/browse_runs
+      - file: chapters/your_images
+      - file: reproduce
+      - file: reference
+      - file: bibliography

@@ -1,0 +1,44 @@
+"""A run store at the command line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from vitlib.errors import VitlibError, check_choice
+from vitlib.files import runs_dir
+from vitlib.report import words
+from vitlib.report.chapter import finished, in_reading_order
+from vitlib.report.tables import groups, seeds_cell
+from vitlib.runs.frame import load_with_failures
+
+
+def filtered(folder: Path | None, conditions: Sequence[str]) -> pd.DataFrame:
+    if folder and not folder.is_dir():
+        raise VitlibError(f"There is no run store at {folder}. Check the path.")
+    runs = in_reading_order(load_with_failures(folder or runs_dir()))
+    for condition in conditions:
+        column, equals, value = (part.strip() for part in condition.partition("="))
+        if not equals:
+            raise VitlibError(f"--where takes COLUMN=VALUE, not {condition!r}.")
+        check_choice("column", column, exported(runs).columns)
+        spelt = runs[column].map(lambda x: f"{x:g}" if isinstance(x, float) else str(x))
+        runs = runs.loc[[text.casefold() == value.casefold() for text in spelt]]
+    return runs
+
+
+def exported(runs: pd.DataFrame) -> pd.DataFrame:
+    return runs.drop(columns=["curves", "classes", "folder"], errors="ignore")
+
+
+def overview(runs: pd.DataFrame) -> str:
+    lines = []
+    for setting, own in groups(runs, "setting"):
+        lines.append(setting + (f" [{caveat}]" if (caveat := own["caveat"].iloc[0]) else ""))
+        for condition, seeds in groups(own, "condition"):
+            done = finished(seeds)
+            score = f"{words.mean_sd(done['test_accuracy'])} %" if len(done) else "–"
+            name = condition.removeprefix(f"{setting}: ")
+            lines.append(f"  {name:50} {score:>15}   seeds: {seeds_cell(seeds)}")
+            lines += [f"    seed {r.seed}: {r.cause}" for r in seeds.drop(done.index).itertuples()]
+    return "\n".join([*lines, f"{len(finished(runs)):,} finished runs"])
