@@ -37,7 +37,10 @@ def stage(app: Sphinx, config: Any) -> None:
     config.html_static_path = [*config.html_static_path, str(script)]
 
 
-def add_plotly(app: Sphinx, page: str, template: str, context: dict, tree: Any) -> None:
+def choose_scripts(app: Sphinx, page: str, template: str, context: dict, tree: Any) -> None:
+    # Thebe, which we do not use, declares its settings twice and so raises an error on every page.
+    scripts = context.get("script_files", [])
+    scripts[:] = [s for s in scripts if "thebe" not in f"{s.filename} {s.attributes}".lower()]
     if "Plotly." in context.get("body", ""):
         app.add_js_file("plotly.min.js", priority=100)
 
@@ -60,7 +63,7 @@ def block_math(translator: Any, node: nodes.math_block) -> None:
 def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("config-inited", stage, priority=1)
     app.connect("env-get-outdated", every_page)
-    app.connect("html-page-context", add_plotly)
+    app.connect("html-page-context", choose_scripts)
     # Browsers draw MathML themselves; MathJax would come from a CDN.
     app.add_html_math_renderer("mathml", (inline_math, None), (block_math, None))
     return {"parallel_read_safe": True}

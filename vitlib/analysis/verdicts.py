@@ -65,7 +65,7 @@ def differences(runs: pd.DataFrame) -> list[str]:
     found: list[str] = []
     for run in runs.drop_duplicates("condition").to_dict("records"):
         found += _differences(run)
-    return list(dict.fromkeys(found))
+    return sorted(dict.fromkeys(found), key=lambda text: not text.startswith("other model"))
 
 
 def _differences(run: Mapping[str, Any]) -> list[str]:
@@ -74,12 +74,10 @@ def _differences(run: Mapping[str, Any]) -> list[str]:
     images = run["n_train"] + run["n_val"] + run["n_test"]
     model = run["model"].rpartition("/")[2]
     notes = {
-        f"{model} in place of the thesis's model": (
-            not digits and run["model"] != paper[run["family"].lower()]
-        ),
+        f"other model ({model})": (not digits and run["model"] != paper[run["family"].lower()]),
         f"{run['image_size']} px": run["image_size"] != paper["image_size"],
         f"{run['recipe']} recipe": run["recipe"] != "thesis",
-        f"at most {run['max_epochs']} epochs": run["max_epochs"] < paper["epochs"],
+        f"epochs capped at {run['max_epochs']}": run["max_epochs"] < paper["epochs"],
         run["size"]: images < _FULL_SIZE.get(run["dataset"], 0),
         run["caveat"]: bool(run["caveat"]),
     }

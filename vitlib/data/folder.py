@@ -34,11 +34,12 @@ def read_folder(root: Path, sheet: Sheet | None = None) -> Folder:
     root = root.expanduser().resolve()
     if not root.is_dir():
         raise VitlibError(f"There is no folder {root}. Check the path.")
-    found, notes = scan(root), []  # type: ignore[var-annotated]
+    found = scan(root)
+    notes: list[str] = []
     candidates = [*found.images, *found.broken]
     if not found.images:
-        others = f" It holds only {_some(root, found.others)}." if found.others else ""
-        raise VitlibError(f"{root} holds no images in a format that vitlib reads.{others}")
+        held = f" It holds only {_some(root, found.others)}." if found.others else ""
+        raise VitlibError(f"{root} holds no images in a format that vitlib reads.{held}")
     if sheet:
         labelled = read_sheet(sheet, root, candidates, notes)
     else:

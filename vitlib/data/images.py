@@ -1,6 +1,8 @@
 """Decode whatever phones, scanners and microscopes write into upright 8-bit RGB."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -30,9 +32,13 @@ _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ORIENTATION = 274
 
 
-def _open(path: Path) -> Image.Image:
+@contextmanager
+def _open(path: Path) -> Iterator[Image.Image]:
     Image.init()
-    return Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN])
+    formats = [name for name in FORMATS if name in Image.OPEN]
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
+    with path.open("rb") as file, Image.open(file, formats=formats) as image:
+        yield image
 
 
 def looks_like_image(path: Path) -> bool:
@@ -166,6 +172,6 @@ def _scale(samples: np.ndarray) -> np.ndarray:
         black, white = low, high
     else:
         return np.full(samples.shape, 128 if high else 0, np.uint8)
-    work = samples.astype(np.float32 if samples.dtype.itemsize <= 2 else np.float64)
+    work: np.ndarray = samples.astype(np.float32 if samples.dtype.itemsize <= 2 else np.float64)
     scaled = np.nan_to_num((work - black) * (255 / (white - black)))
     return scaled.clip(0, 255).round().astype(np.uint8)

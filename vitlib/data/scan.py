@@ -39,7 +39,7 @@ def natural(text: str) -> tuple[list[str | int], str]:
 def scan(root: Path) -> Scan:
     """Follows links, except those that lead back up. Hidden files and clutter are passed over."""
     found, files = Scan(), []
-    pending = [(root, (root.resolve(),))]
+    pending: list[tuple[Path, tuple[Path, ...]]] = [(root, (root.resolve(),))]
     while pending:
         folder, above = pending.pop()
         try:

@@ -1,7 +1,7 @@
 """Match a label sheet's rows to images, or say exactly what is ambiguous."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -116,7 +116,12 @@ def _best_reading(sheet: Sheet, find: _Finder, notes: list[str]) -> tuple[Rows, 
         )
     if len(fitting) > 1 and fitting[0].startswith("worksheet"):
         raise VitlibError(f"In {sheet.path}, {' and '.join(fitting)} name images. Keep only one.")
-    best = max(fitting, key=lambda name: max(counts[name]))
+
+    def regularity(name: str) -> int:
+        """Under the right separator, the header and the rows are equally wide."""
+        return max(Counter(len(row) for _, row in options[name] if len(row) > 1).values())
+
+    best = max(fitting, key=lambda name: (max(counts[name]), regularity(name)))
     return options[best], counts[best]
 
 

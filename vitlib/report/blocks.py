@@ -29,13 +29,12 @@ class Link:
 
 @dataclass(frozen=True)
 class Badge:
-    """A word that is coloured by what it says, above a remark."""
+    """A word that is coloured by what it says."""
 
     word: str
-    remark: str = ""
 
     def __str__(self) -> str:
-        return f"{self.word}. {self.remark}".strip()
+        return self.word
 
 
 @dataclass(frozen=True)
@@ -79,20 +78,23 @@ def _cell(value: object) -> str:
         return f'<a href="{escape(value.target)}">{escape(value.text)}</a>'
     if isinstance(value, Badge):
         word = escape(value.word)
-        remark = f"<br><small>{escape(value.remark)}</small>" if value.remark else ""
-        return f'<span class="vl-badge" data-word="{word}">{word}</span>{remark}'
+        return f'<span class="vl-badge" data-word="{word}">{word}</span>'
     return escape(str(value))
 
 
 def table(
-    rows: Iterable[Mapping[str, object]], caption: str, group: str = "", folded: bool = False
+    rows: Iterable[Mapping[str, object]],
+    caption: str,
+    group: str = "",
+    folded: bool = False,
+    below: str = "",
 ) -> Block:
-    """The column ``group`` becomes headings within the table. Absent cells show a dash."""
+    """The column ``group`` becomes headings, and ``below`` small print under each row."""
     frame = pd.DataFrame(list(rows), dtype=object)
     if frame.empty:
         return Block("")
     frame = frame.where(frame.notna(), "–")
-    columns = [column for column in frame.columns if column != group]
+    columns = [column for column in frame.columns if column not in (group, below)]
     prose = {column for column in columns if frame[column].map(lambda x: len(str(x))).max() > 24}
     lines, heading = [], None
     for row in frame.to_dict("records"):
@@ -101,6 +103,10 @@ def table(
             lines.append(f'<tr class="vl-group"><th colspan="{len(columns)}">{_cell(heading)}</th>')
         opening = {column: '<td class="vl-prose">' if column in prose else "<td>" for column in row}
         lines.append("<tr>" + "".join(f"{opening[c]}{_cell(row[c])}</td>" for c in columns))
+        if below and row[below]:
+            lines.append(
+                f'<tr class="vl-below"><td colspan="{len(columns)}">{_cell(row[below])}</td>'
+            )
     exports = (
         ("CSV", "csv", to_csv(frame), "utf-8-sig"),
         ("LaTeX", "tex", to_latex(frame), "utf-8"),

@@ -78,7 +78,7 @@ def paired(a: pd.DataFrame, b: pd.DataFrame) -> str:
 
 
 def _flat(section: dict[str, Any]) -> str:
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in section.items():
         values |= value if isinstance(value, dict) else {key: value}
     return ", ".join(f"{key} = {value}" for key, value in values.items() if key != "classes")

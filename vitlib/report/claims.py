@@ -35,9 +35,8 @@ def _row(thesis: str, verdict: Verdict, linked: bool) -> dict[str, object]:
         "Claim": Link(claim.text, f"chapters/{claim.chapter}.html") if linked else claim.text,
         "Thesis, quoted": claim.reported,
         "Our estimate": _estimate(verdict),
-        "Verdict": Badge(verdict.word, verdict.reason),
-        "How ours differs": _weaker(verdict)
-        or ("As in the paper profile." if verdict.test else None),
+        "Verdict": Badge(verdict.word),
+        "Remarks": f"{verdict.reason} {_weaker(verdict)}".strip(),
     }
 
 
@@ -53,7 +52,7 @@ def verdict_table(runs: pd.DataFrame, chapter: str = "") -> Block:
         f"thesis's setting. A claim of no effect allows {100 * MARGIN:g} points. Inconclusive "
         "never means no effect."
     )
-    return table(rows, caption, "Thesis")
+    return table(rows, caption, "Thesis", below="Remarks")
 
 
 def show_verdicts(chapter: str = "") -> None:

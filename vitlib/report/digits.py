@@ -89,7 +89,7 @@ def attention_maps(runs: pd.DataFrame) -> Iterator[Block]:
     """For the fewest and the most backgrounds of the first setting that has maps."""
     mapped = select(runs, {"family": "Mha2d", "seed": 0})
     for setting, own in groups(mapped, "setting"):
-        items = []
+        items: list[tuple[Image.Image, str]] = []
         for run in own.sort_values("backgrounds").iloc[sorted({0, len(own) - 1})].itertuples():
             arrays = read_predictions(run.folder)
             scenes = [Image.fromarray(picture) for picture in arrays["attention_pictures"][:2]]

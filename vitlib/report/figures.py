@@ -84,6 +84,11 @@ def curve_traces(
     yield line(name, epochs, mean, style, mode=mode)
 
 
+def _epoch_step(traces: Sequence[Trace]) -> int:
+    last = max((max(trace["x"]) for trace in traces), default=1)
+    return 1 if last <= 12 else 5 if last <= 50 else 10
+
+
 def plot(views: Mapping[str, Sequence[Trace]], x: str, y: str, **layout: Any) -> go.Figure:
     """One figure. Several views get a menu, which works without a kernel."""
     owners = [index for index, traces in enumerate(views.values()) for _ in traces]
@@ -91,25 +96,24 @@ def plot(views: Mapping[str, Sequence[Trace]], x: str, y: str, **layout: Any) ->
     shown = [trace | {"visible": owner == 0} for trace, owner in zip(traces, owners, strict=True)]
     result = go.Figure(shown, {"template": _TEMPLATE, "height": 430, "showlegend": True})
     result.update_layout(xaxis_title=x, yaxis_title=y, **layout)
+    axes = [{"xaxis.dtick": _epoch_step(each)} if x == "Epoch" else {} for each in views.values()]
+    result.update_layout(axes[0] if axes else {})
     place = {"x": 0, "xanchor": "left", "y": 1.03, "yanchor": "bottom", "font": {"size": 11}}
     labels = [label(view) for view in views]
     if len(views) > 1:
         buttons = [
-            {"label": text, "method": "restyle", "args": [{"visible": [o == i for o in owners]}]}
-            for i, text in enumerate(labels)
+            {
+                "label": text,
+                "method": "update",
+                "args": [{"visible": [o == i for o in owners]}, axis],
+            }
+            for i, (text, axis) in enumerate(zip(labels, axes, strict=True))
         ]
         result.update_layout(updatemenus=[{"buttons": buttons, **place}], margin_t=55)
     elif any(labels):
         result.add_annotation(text=labels[0], xref="paper", yref="paper", showarrow=False, **place)
         result.update_layout(margin_t=40)
     return result
-
-
-def epoch_axis(runs: pd.DataFrame) -> dict[str, Any]:
-    """Whole epochs only, whichever view is shown."""
-    last = int(runs["epochs"].max())
-    ticks = range(1, last + 1) if last <= 12 else [1, 2, 3, *range(10, last + 1, 10)]
-    return {"tickvals": list(ticks)}
 
 
 def doubling_axis(values: Any) -> dict[str, Any]:

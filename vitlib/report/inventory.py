@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from vitlib.analysis.contrasts import select
+from vitlib.analysis.contrasts import Where, select
 from vitlib.analysis.quoted import MINUTES
 from vitlib.analysis.verdicts import differences
 from vitlib.progress import duration
@@ -12,7 +12,7 @@ from vitlib.report.blocks import Badge, Block, stylesheet, table
 from vitlib.report.tables import groups
 
 # Each command, the runs that show it was made, and Monné's table of times.
-_PROTOCOL = [
+_PROTOCOL: list[tuple[str, Where, str]] = [
     *(
         (
             f"exp1_kitti.ipynb -p size {s}",
@@ -52,14 +52,16 @@ def full_protocol(runs: pd.DataFrame) -> Iterator[Block]:
     for command, where, times in _PROTOCOL:
         own = select(runs, {**where, "profile": "paper"})
         minutes = sum(float(cell.partition(" ")[0]) for cell in MINUTES.get(times, {}).values())
-        status = (
-            Badge(f"{len(own)} runs", "; ".join(differences(own))) if len(own) else Badge("not run")
-        )
         rows.append(
             {
                 "Command": f"papermill notebooks/{command} -p profile paper",
-                "Status": status,
+                "Status": Badge(f"{len(own)} runs" if len(own) else "not run"),
+                "Departures": "; ".join(differences(own)),
                 "Thesis's GPU time": duration(5 * 60 * minutes) if minutes else None,
             }
         )
-    yield table(rows, "The last column adds up Monné's quoted times for five arms and five seeds.")
+    yield table(
+        rows,
+        "The last column adds up Monné's quoted times for five arms and five seeds.",
+        below="Departures",
+    )

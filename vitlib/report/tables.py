@@ -144,7 +144,7 @@ def curves(runs: pd.DataFrame, curve: str) -> list[Block]:
         ]
     title = figures.CURVES[curve]
     caption = f"{title} by epoch: mean and standard error over the seeds still training."
-    return figure(figures.plot(views, "Epoch", title, xaxis=figures.epoch_axis(runs)), caption)
+    return figure(figures.plot(views, "Epoch", title), caption)
 
 
 def thesis_table(*names: str, minutes: bool = False) -> Block:

@@ -79,7 +79,8 @@ def _arm(job: Job) -> str:
 
 def work(jobs: Sequence[Job], store: Store, device: str, since: float, workers: int = 1) -> None:
     """Take every job that is free, then wait for those that other processes hold."""
-    todo, seconds, waiting = list(jobs), {}, False  # type: ignore[var-annotated]
+    todo, waiting = list(jobs), False
+    seconds: dict[str, float] = {}
     with disk_errors():
         while todo:
             for job in list(todo):

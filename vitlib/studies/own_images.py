@@ -185,5 +185,6 @@ def compare_in_notebook(parameters: Mapping[str, Any]) -> None:
     texts = {
         key: str(options[key]) for key in ("folder", "labels", "out", "group") if key in options
     }
-    result = compare(**{"folder": texts.get("folder") or _demo_folder()} | options | texts)
+    options |= texts  # papermill makes a number of a name like 2024
+    result = compare(options.pop("folder", None) or _demo_folder(), **options)
     show([comparison.embedded(result.report)])

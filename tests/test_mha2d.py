@@ -1,0 +1,131 @@
+import copy
+
+import pytest
+import torch
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from torch import nn
+
+from literal_mha2d import literal
+from vitlib import Mha2d
+from vitlib.models import attention
+
+
+def pairs(low, high):
+    one = st.integers(low, high)
+    return one | st.tuples(one, one)
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@given(
+    geometry=st.tuples(
+        pairs(1, 4), pairs(1, 3), pairs(0, 2) | st.sampled_from(["same", "valid"]), pairs(1, 2)
+    ),
+    heads=st.sampled_from([1, 2, 6]),
+    parts=st.tuples(st.booleans(), st.booleans(), st.booleans()),
+    channels=st.sampled_from([2, 6]),
+    bias=st.booleans(),
+    mode=st.sampled_from(["zeros", "reflect", "replicate", "circular"]),
+    batch=st.sampled_from([(), (2,)]),
+)
+def test_matches_conv2d_in_shape_and_the_literal_layer_in_value(
+    geometry, heads, parts, channels, bias, mode, batch
+):
+    assume(geometry[2] != "same" or geometry[1] in (1, (1, 1)))
+    torch.manual_seed(0)
+    layer = Mha2d(channels, 6, *geometry, heads, *parts, bias=bias, padding_mode=mode, pos_grid=3)
+    for parameter in layer.parameters():
+        nn.init.normal_(parameter, std=0.3)
+    exact = copy.deepcopy(layer).double()
+    x = torch.randn(*batch, channels, 9, 11, requires_grad=True)
+    wide = x.detach().double().requires_grad_()
+    ours, theirs = layer(x), literal(exact, wide)
+    assert ours.shape == nn.Conv2d(channels, 6, *geometry)(x).shape and ours.is_contiguous()
+    push = torch.randn_like(theirs)
+    got = (ours, *torch.autograd.grad(ours, [x, *layer.parameters()], push.float()))
+    wanted = (theirs, *torch.autograd.grad(theirs, [wide, *exact.parameters()], push))
+    for a, b in zip(got, wanted, strict=True):
+        torch.testing.assert_close(a.double(), b, atol=5e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("tokens", [1, 7, 8, 33, 784])
+@pytest.mark.parametrize("size", [1, 30])
+def test_kernel_is_as_accurate_as_torch(tokens, size):
+    torch.manual_seed(tokens)
+    qkv = torch.randn(2, tokens, 3, 2, 6)
+    qkv[:, :, :2] *= size  # at 30, scores reach thousands
+    push = torch.randn(2, tokens, 2, 6)
+
+    def results(function, x):
+        x = x.clone().requires_grad_()
+        out = function(x)
+        return out, torch.autograd.grad(out, x, push.to(x.dtype))[0]
+
+    assert "Kernel" in attention.attend(qkv.clone().requires_grad_()).grad_fn.name()
+    exact = results(lambda x: attention.with_weights(x)[0], qkv.double())
+    stock, ours = results(attention.fused, qkv), results(attention.attend, qkv)
+    for a, b, truth in zip(ours, stock, exact, strict=True):
+        assert (a - truth).abs().max() <= 10 * (b - truth).abs().max() + 1e-5 * size**2
+
+
+@pytest.mark.parametrize("which", [0, 1, 2])
+def test_nan_is_passed_on_and_stays_in_its_image(which):
+    qkv = torch.randn(2, 19, 3, 1, 6)
+    qkv[0, 4, which, 0, 2] = torch.nan
+    out = attention.attend(qkv.requires_grad_())
+    assert torch.equal(out.isnan(), attention.with_weights(qkv)[0].isnan())
+    out.sum().backward()
+    assert qkv.grad[0].isnan().any() and qkv.grad[1].isfinite().all()
+
+
+def test_nothing_quadratic_is_saved():
+    sizes = []
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda t: sizes.append(t.numel()) or t, lambda t: t
+    ):
+        Mha2d(3, 6, 5)(torch.randn(1, 3, 32, 32))
+    assert max(sizes) <= 784 * 18
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_weights_and_fallbacks_agree_with_the_kernel():
+    layer, x = Mha2d(3, 6, 3, num_head=2, pos_encoding=True, residual=True), torch.randn(2, 3, 8, 7)
+    out, weights = layer(x, return_attention=True)
+    assert weights.shape == (2, 2, 30, 30)
+    torch.testing.assert_close(weights.sum(-1), torch.ones(2, 2, 30))
+    torch.testing.assert_close(out, layer(x))
+    torch.testing.assert_close(out, torch.compile(layer, backend="eager", fullgraph=True)(x))
+    torch.testing.assert_close(out[0], torch.vmap(layer)(x)[0])
+    torch.testing.assert_close(out, copy.deepcopy(layer).double()(x.double()).float())
+    assert layer(x[:0]).shape == (0, 6, 6, 5)
+
+
+def test_second_derivatives():
+    layer, x = Mha2d(3, 6, 3), torch.randn(1, 3, 6, 6, requires_grad=True)
+
+    def curvature(function):
+        slope = torch.autograd.grad(function(x).square().sum(), x, create_graph=True)[0]
+        return torch.autograd.grad(slope.square().sum(), x)[0]
+
+    torch.testing.assert_close(
+        curvature(layer), curvature(lambda x: literal(layer, x)), atol=1e-4, rtol=1e-3
+    )
+
+
+def test_all_parameters_exist_at_construction():
+    def make():
+        return Mha2d(
+            3, 6, 3, pos_encoding=True, layer_norm=True, residual=True, dtype=torch.float64
+        )
+
+    used, fresh, x = make(), make(), torch.randn(1, 3, 9, 9, dtype=torch.float64)
+    out = used(x)
+    fresh.load_state_dict(used.state_dict())
+    assert torch.equal(fresh(x), out)
+
+
+def test_heads_must_divide_the_channels():
+    with pytest.raises(
+        ValueError, match=r"num_head=4 does not divide out_channels=6. Use 1, 2, 3, 6"
+    ):
+        Mha2d(3, 6, 5, num_head=4)

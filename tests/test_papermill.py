@@ -1,0 +1,125 @@
+"""The commands as users type them."""
+
+import json
+import os
+import sys
+
+import nbformat
+import pytest
+
+from helpers import ROOT, in_terminal, papermill_command, run
+from vitlib import load_runs
+from vitlib.errors import VitlibError
+from vitlib.papermill_engine import output_path
+from vitlib.studies.options import notebook_parameters
+
+NOTEBOOK = ROOT / "notebooks/exp1_kitti.ipynb"
+DIGITS = {"subset": 60, "seeds": 2, "epochs": 1, "image_size": 18}
+
+
+def shown(tmp_path):
+    """The HTML of the executed notebook's outputs."""
+    (path,) = (tmp_path / "runs/notebooks").iterdir()
+    outputs = [out for cell in nbformat.read(path, 4).cells for out in cell.get("outputs", [])]
+    return "".join(out.get("data", {}).get("text/html", "") for out in outputs)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
+def test_experiment_1_in_a_terminal(tiny, tmp_path):
+    before = NOTEBOOK.read_bytes()
+    command = papermill_command("exp1_kitti", size="small", seeds=2, epochs=1, **tiny)
+    code, output = in_terminal(command)
+    assert code == 0, output
+    assert output.startswith("Profile quick: KITTI not found")
+    assert f"Executed notebook: {tmp_path / 'runs/notebooks'}" in output and " left]" in output
+    assert NOTEBOOK.read_bytes() == before
+    runs = load_runs()
+    assert runs["synthetic"].all() and runs.groupby("condition").size().tolist() == [2] * 5
+    html = shown(tmp_path)
+    assert "Your runs" in html and "no evidence for or against" in html
+    assert "Shapiro–Wilk needs three seeds" in html and ">nan" not in html.lower()
+    assert "0 runs to train, 10 already stored" in run(*command).stdout
+
+
+@pytest.mark.parametrize(
+    "notebook, parameters, count",
+    [
+        ("exp1_half_lr", {"arms": "regular"}, 2),
+        ("exp2_cifar", {"arms": "frozen", "subset": 60}, 4),
+        ("exp3_structured", {"arms": "scratch", "scratch_vit": "true", "split": "grouped"}, 2),
+        ("leakage", {"size": "small"}, 4),
+    ],
+)
+def test_transfer_notebooks(tiny, tmp_path, notebook, parameters, count):
+    models = {
+        key: value for key, value in tiny.items() if (notebook, key) != ("exp1_half_lr", "vit")
+    }
+    result = run(*papermill_command(notebook, seeds=1, epochs=1, **models, **parameters))
+    assert result.returncode == 0, result.stdout
+    assert load_runs()["condition"].nunique() == count
+    assert "One seed is too few" in shown(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "notebook, parameters, count",
+    [
+        ("exp4_backgrounds", {"backgrounds": "1,8", "readings": "all"}, 9),
+        ("exp5_components", {"heads": "1,16"}, 9),
+        ("exp6_architecture", {"depths": "1,8"}, 10),
+    ],
+)
+def test_digit_notebooks(tmp_path, notebook, parameters, count):
+    result = run(*papermill_command(notebook, **DIGITS, **parameters))
+    assert result.returncode == 0, result.stdout
+    assert load_runs().groupby("condition").size().tolist() == [2] * count
+    assert "MNIST stand-in" in shown(tmp_path)
+
+
+def test_misspelt_parameter_stops_before_training():
+    result = run(*papermill_command("exp1_kitti", sise="small"))
+    assert result.returncode == 1 and "Traceback" not in result.stdout
+    assert "Unknown parameter 'sise'. Did you mean 'size'?" in result.stdout
+    assert load_runs().empty
+
+
+def test_parameter_of_another_notebook_is_refused():
+    cells = ["size: str = 'small'", "# Parameters\nheads = 2\n"]
+    with pytest.raises(VitlibError, match="heads"):
+        notebook_parameters({"In": cells, "size": "small", "heads": 2})
+
+
+def test_output_is_supplied_only_where_none_was_named(tmp_path):
+    ours, foreign = str(NOTEBOOK), tmp_path / "theirs.ipynb"
+    foreign.write_text(json.dumps({"metadata": {}}))
+    assert (
+        output_path(["-k", "python3", ours, "-p", "vit", "../a b"]).name
+        == "exp1_kitti-vit-.._a_b.ipynb"
+    )
+    for arguments in ([ours, "out.ipynb"], [ours, "-"], [str(foreign)], ["--help-notebook", ours]):
+        assert output_path(arguments) is None
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)
+def test_notebooks_are_clean_and_papermill_sees_every_parameter(path):
+    import papermill
+
+    cells = nbformat.read(path, 4).cells
+    assert not any(cell.get("outputs") for cell in cells)
+    (source,) = (cell.source for cell in cells if "parameters" in cell.metadata.get("tags", []))
+    exec("from typing import Optional, Union\n" + source, namespace := {})
+    assert set(papermill.inspect_notebook(path)) == set(namespace) - {
+        "Optional",
+        "Union",
+        "__builtins__",
+        "__annotations__",
+    }
+
+
+def test_reporting_imports_no_torch():
+    code = ["import sys"]
+    for name in ("exp1_kitti", "exp4_backgrounds", "your_images"):
+        code.append("__annotations__ = {}")
+        for cell in nbformat.read(NOTEBOOK.with_stem(name), 4).cells:
+            code += [cell.source, "train = 'false'"] if cell.cell_type == "code" else []
+    result = run(sys.executable, "-c", "\n".join([*code, "assert 'torch' not in sys.modules"]))
+    assert result.returncode == 0, result.stdout

@@ -1,0 +1,54 @@
+"""Real weights, which are downloaded on first use."""
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import texture
+from vitlib import load_runs
+from vitlib.errors import VitlibError
+from vitlib.models.backbones import Backbone
+from vitlib.models.weights import resolve
+from vitlib.studies.transfer import TransferStudy
+
+
+def weights_or_skip(name):
+    try:
+        return resolve(name)
+    except VitlibError as error:
+        pytest.skip(f"needs pretrained weights: {error}")
+
+
+def test_features_are_those_of_each_librarys_own_pipeline():
+    import timm
+    import transformers
+    from torchvision.transforms import functional
+
+    image = texture(0, 224)
+    pixels = torch.tensor(np.array(image))[None]
+    x = functional.normalize(
+        functional.to_tensor(image), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+    )
+    cnn, vit = weights_or_skip("resnet18.a1_in1k"), weights_or_skip("facebook/dinov2-small")
+    theirs = timm.create_model(cnn.name, pretrained=True, num_classes=0).eval()(x[None])
+    torch.testing.assert_close(Backbone(cnn, 224)(pixels), theirs, atol=1e-3, rtol=0)
+    theirs = transformers.AutoModel.from_pretrained(vit.name)(x[None]).pooler_output
+    torch.testing.assert_close(Backbone(vit, 224)(pixels), theirs, atol=1e-3, rtol=0)
+
+
+def test_every_pretrained_arm_of_quick_learns():
+    for name in ("resnet18.a1_in1k", "facebook/dinov2-small"):
+        weights_or_skip(name)
+    study = TransferStudy(
+        "test", "kitti", {"profile": "quick", "seeds": 1, "arms": "frozen,regular"}
+    )
+    study.add()
+    study.run()
+    accuracies = [max(curves["val_accuracy"]) for curves in load_runs()["curves"]]
+    assert len(accuracies) == 4 and min(accuracies) > 0.6  # the commonest class is a third
+
+
+def test_weights_that_cannot_be_had_are_an_error(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(VitlibError, match=r"Cannot get config\.json of the model 'nobody/nothing'"):
+        resolve("nobody/nothing")

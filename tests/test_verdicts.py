@@ -1,0 +1,126 @@
+import re
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from helpers import fake_record
+from vitlib.analysis.claims import COLLE, MONNE
+from vitlib.analysis.contrasts import contrasts
+from vitlib.analysis.transfer import with_gain_columns
+from vitlib.analysis.verdicts import judge
+from vitlib.report import claims, tables, transfer
+from vitlib.report.export import to_csv, to_latex
+from vitlib.runs.frame import load_with_failures
+from vitlib.runs.labels import LENET
+from vitlib.runs.profiles import TRANSFER
+
+FROZEN = next(
+    claim for claim in MONNE if claim.text.startswith("KITTI small: the frozen ViT beats the")
+)
+HIGH, LOW, NOISY = (
+    [0.90, 0.92, 0.91, 0.93, 0.94],
+    [0.70, 0.71, 0.72, 0.73, 0.74],
+    [0.8, 0.99, 0.9, 0.99, 0.85],
+)
+SIZES = {"n_train": 80, "n_val": 16, "n_test": 4}
+
+
+def arm(family, accuracies, about=None, settings=None, result=None):
+    for seed, accuracy in enumerate(accuracies):
+        if accuracy is not None:
+            fake_record(
+                "store",
+                seed,
+                accuracy,
+                about={"family": family, "model": family.lower()} | (about or {}),
+                settings={"mode": "frozen", "weights": family} | (settings or {}),
+                result=SIZES | (result or {}),
+            )
+
+
+@pytest.fixture
+def runs(tmp_path):
+    return lambda: load_with_failures(tmp_path / "store")
+
+
+@pytest.mark.parametrize(
+    "vit, cnn, changes, word",
+    [
+        (HIGH, LOW, {}, "supported"),
+        (LOW, HIGH, {}, "contradicted"),
+        (HIGH, NOISY, {}, "inconclusive"),
+        (HIGH, HIGH, {}, "inconclusive"),
+        (HIGH[:2], LOW, {}, "inconclusive"),
+        (LOW, HIGH, {"result": {"best_epoch": 2}}, "inconclusive"),  # still improving at the cap
+        (HIGH, LOW, {"about": {"synthetic": True}}, "not run"),
+        (HIGH, LOW, {"about": {"size": "large"}}, "not run"),
+    ],
+)
+def test_the_rule(runs, vit, cnn, changes, word):
+    arm("ViT", vit, **changes)
+    arm("CNN", cnn, **changes)
+    assert judge(FROZEN, runs()).word == word
+
+
+def test_paper_runs_take_over_with_no_edit(runs):
+    arm("ViT", HIGH)
+    arm("CNN", LOW)
+    assert "other model (vit)" in judge(FROZEN, runs()).differences
+    for family, accuracies in (("ViT", LOW), ("CNN", HIGH)):
+        arm(family, accuracies, {"model": TRANSFER["paper"][family.lower()]}, {"image_size": 224})
+    assert judge(FROZEN, runs()).word == "contradicted"
+    assert "scores 72.0% against 92.0%" in "".join(block.html for block in claims.findings(runs()))
+
+
+def test_golden_table_with_a_missing_seed(runs):
+    arm("ViT", HIGH)
+    arm("CNN", [0.70, None, 0.72, 0.73, 0.72])
+    # Differences 20, 19, 20 and 22: mean 20.25, variance 19/12, times 1/4 + 4/96; t(3) is 3.182.
+    (block,) = [block for block in transfer.vit_against_cnn(runs()) if block.html]
+    cells = re.findall(r"<td[^>]*>(.*?)</td>", block.html)
+    assert cells[1] == "4" and re.fullmatch(r"20\.[23] \[18\.1, 22\.4\]", cells[2])
+    assert cells[-1] == f"{stats.shapiro([20, 19, 20, 22]).pvalue:.3f}"
+
+
+def test_times_from_different_hardware_are_never_pooled(runs):
+    arm("ViT", HIGH)
+    arm("CNN", LOW)
+    mixed = runs().assign(hardware=lambda frame: frame["family"])
+    assert contrasts(runs(), {"family": "ViT"}, {"family": "CNN"}, "train_seconds")
+    assert not contrasts(mixed, {"family": "ViT"}, {"family": "CNN"}, "train_seconds")
+    by_seed = runs().assign(hardware=lambda frame: (frame["seed"] < 2).map({True: "A", False: "B"}))
+    assert next(tables.times(by_seed)).html.count('class="vl-group"') == 2
+
+
+def test_h1_averages_the_few_backgrounds_within_each_seed(runs):
+    for layer, gain in (("Mha2d", 0.01), ("Conv2d", 0)):
+        for seed in range(3):
+            for n in (1, 2, 4, 8, 64):
+                about = {"dataset": "mnist", "family": layer, "model": layer}
+                settings = {"split": "fixed", "weights": layer, "mode": "scratch"}
+                accuracy = 0.2 + gain * (n + seed)
+                fake_record(
+                    "store",
+                    seed,
+                    accuracy,
+                    about=about,
+                    settings=settings,
+                    options=LENET | {"backgrounds": n},
+                )
+    verdict = judge(COLLE[0], runs())
+    assert verdict.word == "supported" and verdict.test.mean_diff == pytest.approx(0.0475)
+    assert verdict.test.p == pytest.approx(stats.ttest_1samp([3.75, 4.75, 5.75], 0).pvalue)
+
+
+def test_gains_by_hand():
+    runs = with_gain_columns(
+        pd.DataFrame({"curves": [{"val_accuracy": [0.2] + [0.6] * 7 + [1, 1]}]})
+    )
+    assert (runs["first_accuracy"][0], runs["early_accuracy"][0]) == pytest.approx((0.2, 0.55))
+
+
+def test_exports_keep_text_as_text():
+    table = pd.DataFrame({"a_b": ["=SUM(A1)", "-2+3", "@x", "-1.5", "5% & \\x"]})
+    assert to_csv(table).split("\r\n")[1:5] == ["'=SUM(A1)", "'-2+3", "'@x", "-1.5"]
+    assert r"a\_b \\" in to_latex(table) and r"5\% \& \textbackslash{}x" in to_latex(table)
