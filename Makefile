@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test book results benchmarks
+
+demo: $(VENV)/installed
+	$(BIN)/papermill notebooks/exp1_kitti.ipynb -p size small < /dev/null
+	@$(MAKE) --no-print-directory book
+
+book: $(VENV)/installed
+	$(BIN)/jupyter-book build book/ -W -q
+	@echo "Open $(CURDIR)/_build/html/index.html"
+
+test: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+results: $(VENV)/installed
+	PATH="$(abspath $(BIN)):$$PATH" VITLIB_RUNS=results sh -e results/commands.sh < /dev/null
+
+benchmarks: $(VENV)/installed
+	for name in attention transfer own_images store; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --upgrade pip
+	$(BIN)/python -m pip install --editable ".[dev]"
+	touch $@

@@ -1,0 +1,127 @@
+"""ResNet-18 at 224 px: vitlib from a cold cache, against the usual ways. Needs KITTI.
+
+    python benchmarks/transfer.py [FOLDER OF FULL-SIZE PNG FRAMES]
+
+Frozen arms use KITTI small. Fine-tuning uses 192 distinct frames, made by shifting full-size ones.
+"""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from common import cold, timed
+from PIL import Image, ImageChops
+from sklearn.linear_model import LogisticRegression
+from torch.utils.data import DataLoader
+from torchvision import transforms
+
+from vitlib import load_dataset
+from vitlib.data.dataset import FileImages
+from vitlib.runs.spec import Job
+from vitlib.studies.transfer import TransferStudy
+
+MODEL = "resnet18.a1_in1k"
+PREPARE = transforms.Compose(
+    [
+        transforms.Resize((224, 224), transforms.InterpolationMode.BICUBIC),
+        transforms.ToTensor(),
+        transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
+    ]
+)
+
+
+class Frames(torch.utils.data.Dataset):
+    def __init__(self, job: Job, rows: np.ndarray) -> None:
+        assert isinstance(job.dataset.images, FileImages)
+        self.paths = [job.dataset.images.paths[row] for row in job.dataset.rows[rows]]
+        self.labels = job.dataset.labels[rows]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        return PREPARE(Image.open(self.paths[index]).convert("RGB")), self.labels[index]
+
+
+def plain_loop(job: Job, epochs: int) -> None:
+    frozen = job.spec.mode == "frozen"
+    model = timm.create_model(MODEL, pretrained=True, num_classes=4).requires_grad_(not frozen)
+    model.fc.requires_grad_(True)
+    optimizer = torch.optim.SGD([p for p in model.parameters() if p.requires_grad], 0.001, 0.9)
+    for _ in range(epochs):
+        model.train(not frozen)
+        for images, labels in DataLoader(Frames(job, job.split.train), 32, shuffle=True):
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(model(images), labels).backward()
+            optimizer.step()
+        with torch.no_grad():
+            for images, _ in DataLoader(Frames(job, job.split.val), 32):
+                model.eval()(images)
+
+
+def features_and_regression(jobs: list[Job]) -> None:
+    model, labels = (
+        timm.create_model(MODEL, pretrained=True, num_classes=0).eval(),
+        jobs[0].dataset.labels,
+    )
+    with torch.no_grad():
+        batches = DataLoader(Frames(jobs[0], np.arange(len(labels))), 32)
+        features = torch.cat([model(images) for images, _ in batches]).numpy()
+    for job in jobs:
+        train, test = job.split.train, job.split.test
+        LogisticRegression(max_iter=1000).fit(features[train], labels[train]).predict(
+            features[test]
+        )
+
+
+def with_vitlib(**parameters: object) -> tuple[float, list[Job]]:
+    """Seconds from parameters to stored records, with every epoch run."""
+    with cold():
+        fixed = {"profile": "laptop", "data": "real", "cnn": MODEL, "device": "cpu"}
+        study = TransferStudy("benchmark", "kitti", fixed | parameters)
+        seconds = timed(lambda: study.add(["CNN"]))
+        study.jobs = [
+            replace(job, spec=replace(job.spec, recipe=replace(job.spec.recipe, stop_after=None)))
+            for job in study.jobs
+        ]
+        return seconds + timed(study.run), study.jobs
+
+
+def frozen_arm() -> None:
+    ours, jobs = with_vitlib(arms="frozen", seeds=5, epochs=20)
+    regression, epoch = (
+        timed(lambda: features_and_regression(jobs)),
+        timed(lambda: plain_loop(jobs[0], 1)),
+    )
+    print(f"Frozen, 5 seeds of 20 epochs: {ours:.0f} s")
+    print(f"  {100 * epoch / ours:.0f}× a plain loop (one epoch timed, {epoch:.0f} s, times 100)")
+    print(f"  {regression / ours:.2f}× timm features with logistic regression ({regression:.0f} s)")
+
+
+def fine_tuning(originals: list[Path]) -> None:
+    if Image.open(originals[0]).width < 1200:
+        sys.exit("These frames are not full-size. Name a folder of KITTI's own PNG frames.")
+    with cold() as root:
+        for sub in ("image_2", "label_2"):
+            (root / "training" / sub).mkdir(parents=True)
+        for index in range(192):
+            frame = ImageChops.offset(Image.open(originals[index % len(originals)]), index, 0)
+            frame.save(root / f"training/image_2/{index:06d}.png")
+            label = f"Car 0 0 0 0 0 0 0 0 0 0 0 0 {index % 30} 0\n"
+            (root / f"training/label_2/{index:06d}.txt").write_text(label)
+        os.environ["VITLIB_DATA"] = str(root)
+        ours, jobs = with_vitlib(arms="regular", seeds=1, epochs=3, size="large")
+        plain = timed(lambda: plain_loop(jobs[0], 3))
+    print(f"Fine-tuning, 3 epochs: {ours:.0f} s, {plain / ours:.2f}× a plain loop ({plain:.0f} s)")
+
+
+if __name__ == "__main__":
+    kitti = load_dataset("kitti", data="real").images
+    assert isinstance(kitti, FileImages)
+    timm.create_model(MODEL, pretrained=True)  # downloaded before any clock starts
+    frozen_arm()
+    fine_tuning(sorted(Path(sys.argv[1]).glob("*.png")) if sys.argv[1:] else kitti.paths[:192])
