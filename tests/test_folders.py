@@ -75,7 +75,8 @@ def test_file_limit(flat, monkeypatch):
             "cp1252",
         ),
         ("Label\tImage\nNA\tC:\\me\\flat\\1.png\n007\t.\\sub\\b c.JPG\nGröße\t3.png\n", "utf-16"),
-        ("1.png,NA\rb c,007\r3,Größe", "utf-8"),
+        ("1.png,NA\rb c,007\r3,Größe\0", "utf-8"),
+        ("1.png,NA\nb c,007\n3,Größe", "utf-16-le"),
         ('sep=|\n File Name | Class \n"1.png"| NA \nsub/b c.JPG|007\n3.png|Gro\u0308ße\n', "utf-8"),
     ],
 )
@@ -131,6 +132,8 @@ def test_xlsx_cells_read_as_shown(flat, tmp_path):
         ("file,label\n1.png,a\n3.png,1,5", "do not fit"),
         ('file,label\n1.png,"a\n3.png,b', "do not fit"),
         ("file,colour,shape\n1.png,a,b", "--label-column"),
+        ("file,label,patient\n1.png,,p\n3.png,,q", "lack a label"),
+        ("file,label\n1.png,a\n\x1b[2J.png,a", r"\\x1b\[2J"),
         ("", "empty"),
     ],
 )

@@ -101,8 +101,9 @@ def test_two_commands_share_the_work(undisturbed, tmp_path):
     assert outcomes(tmp_path / "runs") == undisturbed
 
 
-def test_one_worker_per_device(undisturbed, tmp_path):
+def test_one_worker_per_device(undisturbed, tmp_path, capsys):
     study_of(device="cpu,cpu").run()
+    assert "4 of 4 runs have ended" in capsys.readouterr().out
     assert outcomes(tmp_path / "runs") == undisturbed
 
 
@@ -146,7 +147,7 @@ def test_failed_run_leaves_a_gap_and_the_rest_go_on(monkeypatch, fault, cause):
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "fit", sabotaged)
         study.run()
-    with pytest.raises(VitlibError, match=f"Conv2d, 8 backgrounds, seed 0: {cause}"):
+    with pytest.raises(VitlibError, match=f"Conv2d, n = 8, seed 0: {cause}"):
         study.finish()
     assert len(load_runs()) == 3
     html = "".join(block.html for block in digits.accuracy(sources()["Your runs"]))

@@ -1,5 +1,6 @@
 """The `vitlib` command. Each command imports what it needs, so that `--help` is instant."""
 
+import io
 import os
 import sys
 from contextlib import suppress
@@ -186,6 +187,8 @@ def predict(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal can show every class name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except BrokenPipeError:  # `vitlib runs | head`

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
+
 
 class VitlibError(ValueError):
     """Bad input or a missing resource. The message names the cause and the remedy."""
@@ -22,7 +24,7 @@ def check_choice(what: str, value: object, choices: Iterable[str]) -> None:
 
 
 def listing(items: Iterable[object], limit: int = 20) -> str:
-    """Indented lines, cut short with a count."""
-    lines = [f"\n  {item}" for item in items]
+    """Indented lines, cut short with a count. Control characters are spelt out."""
+    lines = [f"\n  {str(item).translate(_CONTROLS)}" for item in items]
     rest = f"\n  and {len(lines) - limit:,} more" if len(lines) > limit else ""
     return "".join(lines[:limit]) + rest

@@ -152,7 +152,12 @@ def _split_header(
 
 def _columns(sheet: Sheet, header: list[str], body: Rows, counts: list[int]) -> list[int]:
     """The file, label and (if asked for) group column."""
-    used = [c for c in range(len(header)) if any(_at(row, c) for _, row in body)]
+    # An empty column called "label" counts, or some other column would be taken in its place.
+    used = [
+        c
+        for c, name in enumerate(header)
+        if _key(name) in _LABEL_WORDS.split() or any(_at(row, c) for _, row in body)
+    ]
     choices = ", ".join(repr(header[c]) for c in used)
 
     def one(candidates: list[int], what: str, option: str) -> int:

@@ -42,7 +42,7 @@ def readings(path: Path, encoding: str | None, notes: list[str]) -> dict[str, Ro
 
 
 def _filled(rows: Rows) -> Rows:
-    cleaned = ((line, [clean(cell) for cell in row]) for line, row in rows)
+    cleaned = ((line, [clean(cell.replace("\0", "")) for cell in row]) for line, row in rows)
     return [(line, row) for line, row in cleaned if any(row)]
 
 
@@ -51,7 +51,7 @@ def _decode(path: Path, content: bytes, encoding: str | None, notes: list[str]) 
 
     marked = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     try:
-        if encoding or marked == "utf-16" or b"\0" not in content[:99]:
+        if encoding or marked == "utf-16" or content.count(0) < len(content) / 4:
             return content.decode(encoding or marked).lstrip("\ufeff")
     except (UnicodeError, LookupError) as error:
         if encoding:

@@ -74,7 +74,7 @@ def _frame(rows: list[dict[str, Any]], *columns: str) -> pd.DataFrame:
     _tell_apart(rows, "setting", "dataset", SETTING)
     _tell_apart(rows, "arm", "setting", ("weights", "recipe_id"))
     for row in rows:
-        count = f", {row['backgrounds']} backgrounds" if "backgrounds" in row else ""
+        count = f", n = {row['backgrounds']}" if "backgrounds" in row else ""
         row["condition"] = f"{row['setting']}: {row['arm']}{count}"
     frame = pd.DataFrame(rows)
     frame = frame.reindex(columns=list(dict.fromkeys([*_ALWAYS, *columns, *frame.columns])))

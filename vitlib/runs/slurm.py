@@ -2,10 +2,12 @@
 
 import getpass
 import json
+import os
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,6 +84,15 @@ def _record_memory_kill(job: Job, store: Store, log: Path) -> None:
         store.fail(job.header, "out of memory: Slurm killed the job; raise slurm_memory_gb")
 
 
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """A notebook that itself runs in a job must not hand that job's settings down."""
+    kept = {name: value for name, value in os.environ.items() if name.startswith("SLURM_CONF")}
+    with submitit.helpers.clean_env():
+        os.environ.update(kept)
+        yield
+
+
 def _submit(
     jobs: Sequence[Job], store: Store, device: str, resources: Resources, since: float
 ) -> dict[str, str]:
@@ -113,7 +124,7 @@ def _submit(
     for start in range(0, len(new), _MOST_PER_ARRAY):
         batch = new[start : start + _MOST_PER_ARRAY]
         try:
-            with submitit.helpers.clean_env(), executor.batch():
+            with _outside_any_job(), executor.batch():
                 sent = [executor.submit(_Task(), job, store.root, device, since) for job in batch]
         except submitit.core.utils.FailedJobError as error:
             raise VitlibError(

@@ -86,6 +86,6 @@ class Job:
 
         row = flatten(asdict(self.spec), asdict(self.about))
         count = self.spec.options.get("backgrounds")
-        data = f"{count} backgrounds" if count else f"{self.about.size}, {self.spec.split}"
+        data = f"n = {count}" if count else f"{self.about.size}, {self.spec.split}"
         gray = ", gray" if self.spec.gray else ""
         return f"{arm_label(row)}, {data}{gray}, seed {self.spec.seed}"
