@@ -97,7 +97,7 @@ def test_served_browser_responds_on_loopback_only(tmp_path, page):
         sockets = psutil.Process(server.pid).net_connections
         listening = wait_for(lambda: [c.laddr for c in sockets() if c.status == "LISTEN"], 120)
         assert [tuple(address) for address in listening] == [("127.0.0.1", port)]
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(90_000)
         page.goto(f"http://127.0.0.1:{port}/")
         page.get_by_text("12.3% against 63.3%").wait_for()
         page.locator(".scatterlayer .trace").first.wait_for(state="attached")

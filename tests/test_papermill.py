@@ -46,7 +46,7 @@ def test_experiment_1_in_a_terminal(tiny, tmp_path):
     [
         ("exp1_half_lr", {"arms": "regular"}, 2),
         ("exp2_cifar", {"arms": "frozen", "subset": 60}, 4),
-        ("exp3_structured", {"arms": "scratch", "scratch_vit": "true", "split": "grouped"}, 2),
+        ("exp3_structured", {"arms": "scratch", "split": "grouped"}, 2),
         ("leakage", {"size": "small"}, 4),
     ],
 )

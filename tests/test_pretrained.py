@@ -52,3 +52,15 @@ def test_weights_that_cannot_be_had_are_an_error(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(VitlibError, match=r"Cannot get config\.json of the model 'nobody/nothing'"):
         resolve("nobody/nothing")
+
+
+def test_frozen_resnet18_on_real_kitti_agrees_with_an_independent_script(real_data):
+    """That script's mean of five seeds is 74.2%, with 80% of the frames to train on; we use 64%."""
+    real_data("kitti")
+    options = {"profile": "laptop", "cnn": weights_or_skip("resnet18.a1_in1k").name, "epochs": 30}
+    study = TransferStudy("test", "kitti", options)
+    study.add(["CNN"], test_share=0.2)
+    study.run()
+    accuracy = load_runs()["test_accuracy"].mean()
+    print(f"frozen ResNet-18: {accuracy:.1%}")
+    assert accuracy == pytest.approx(0.742, abs=0.03)

@@ -200,3 +200,9 @@ def test_paper_profile_on_the_real_architectures(tmp_path):
     millions = runs.groupby("family")["parameters"].mean().round(-5) / 1e6
     assert len(runs) == 5 and millions.to_dict() == {"CNN": 58.2, "ViT": 305.5}
     shutil.rmtree(folders["vit"])
+
+
+def test_dry_run_lists_the_five_arms_and_stores_nothing(tiny, tmp_path, capsys):
+    study_of(tiny, dry_run="true").run()
+    assert "0 done, 0 partial, 5 missing. Up to" in capsys.readouterr().out
+    assert not (tmp_path / "runs").exists()

@@ -47,10 +47,11 @@ def file_keys(root: Path, paths: Sequence[Path]) -> list[bytes]:
 
     stamps = [stamp(path) for path in paths]
     if new := [i for i, text in enumerate(stamps) if text not in memo]:
-        for start in range(0, len(new), 1024):
-            chunk = new[start : start + 1024]
+        progress = Progress("hashing files", len(new))
+        for chunk in chunks(new, 256):
             found = in_threads(hashed, [paths[i] for i in chunk])
             memo.update(zip((stamps[i] for i in chunk), found, strict=True))
+            progress.advance(len(chunk))
         write_text(memo_path, json.dumps({text: memo[text] for text in stamps}))
     return [bytes.fromhex(memo[text]) for text in stamps]
 

@@ -33,12 +33,12 @@ class Browser:
         for control in (self.arms, self.curve, self.style, self.first, self.second, self.run):
             control.observe(self._draw, "value")
         self._choose_setting()
-        self.box = widgets.VBox(
-            [
-                *(self.setting, self.notes, self.arms, self.curve, self.style, self.plot),
-                *(self.first, self.second, self.test, self.run, self.detail),
-            ]
-        )
+
+    def show(self) -> None:
+        above = [self.setting, self.notes, self.arms, self.curve, self.style]
+        below = [self.first, self.second, self.test, self.run, self.detail]
+        # Inside a box, plotly would send the traces that the figure had when it was made: none.
+        display(widgets.VBox(above), self.plot, widgets.VBox(below))
 
     @staticmethod
     def _menu(text: str, options: list[Any], kind: Any = widgets.Dropdown) -> Any:
@@ -83,4 +83,4 @@ def show_browser(parameters: Mapping[str, Any]) -> None:
     elif options["static"]:
         show([browser.static_browser(settings)])
     else:
-        display(Browser(settings).box)
+        Browser(settings).show()

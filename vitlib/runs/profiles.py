@@ -5,14 +5,12 @@ from typing import Any
 
 from vitlib.runs.spec import Recipe
 
-ALL_ARMS = "regular,frozen,scratch"
-
 TRANSFER: dict[str, dict[str, Any]] = {
     "paper": {
         "vit": "vit_large_patch32_224.orig_in21k",
         "cnn": "resnet152.tv_in1k",
         "image_size": 224,
-        "arms": ALL_ARMS,
+        "arms": "thesis",
         "recipe": "thesis",
         "seeds": 5,
         "epochs": 100,
@@ -32,7 +30,7 @@ TRANSFER: dict[str, dict[str, Any]] = {
         "vit": "facebook/dinov2-small",
         "cnn": "resnet18.a1_in1k",
         "image_size": 70,
-        "arms": ALL_ARMS,
+        "arms": "thesis",
         "recipe": "tuned",
         "seeds": 3,
         "epochs": 3,

@@ -7,7 +7,7 @@ from typing import Any
 
 from vitlib.errors import VitlibError, check_choice
 
-_FLAGS = ("train", "dry_run", "scratch_vit", "static", "learning_curve", "skip_unreadable")
+_FLAGS = ("train", "dry_run", "static", "learning_curve", "skip_unreadable")
 _LEAST = {
     "seeds": 1,
     "epochs": 1,

@@ -18,7 +18,7 @@ from vitlib.studies.options import items
 MODES = ("frozen", "regular", "scratch")
 SIZES = {"small": 0.25, "medium": 0.5, "large": 1.0}
 _STANDIN_SIZES = {"small": 0.5, "medium": 0.75, "large": 1.0}  # a quarter would be too few
-_DEFAULTS = {"split": "random", "lr_scale": 1.0, "scratch_vit": False, "size": "small"}
+_DEFAULTS = {"split": "random", "lr_scale": 1.0, "size": "small"}
 
 
 class TransferStudy(Study):
@@ -29,7 +29,7 @@ class TransferStudy(Study):
     ) -> None:
         super().__init__(experiment, [dataset], parameters, defaults)
         self.name, tasks = dataset, READERS[dataset].tasks
-        self.modes = sorted(items("arms", self.options["arms"], MODES), key=MODES.index)
+        self.arms = _arms(self.options["arms"])
         self.sizes = items("size", self.options["size"], SIZES)
         self.tasks = items("task", self.options.get("task", tasks[0]), tasks)
         self._resolve = cache(resolve)
@@ -56,9 +56,8 @@ class TransferStudy(Study):
         test_share = options.get("test_share", 0.04 if scheme == "random" else 0.2)
         arms = [
             (family, mode, self._resolve(str(options[family.lower()]), mode != "scratch"))
-            for mode in self.modes
-            for family in families
-            if (family, mode) != ("ViT", "scratch") or options["scratch_vit"]
+            for family, mode in self.arms
+            if family in families
         ]
         for task, size in ((task, size) for task in self.tasks for size in self.sizes):
             data = self.subset(task, size)
@@ -70,6 +69,13 @@ class TransferStudy(Study):
                 for arm in arms
                 for seed, split in enumerate(splits)
             ]
+
+
+def _arms(value: object) -> list[tuple[str, str]]:
+    """Each listed mode for both backbones; ``thesis`` is Monné's five, without a scratch ViT."""
+    modes = MODES if value == "thesis" else items("arms", value, MODES)
+    arms = [(family, mode) for mode in MODES if mode in modes for family in ("ViT", "CNN")]
+    return [arm for arm in arms if value != "thesis" or arm != ("ViT", "scratch")]
 
 
 def _split(data: Dataset, scheme: str, seed: int, test_share: float) -> Split:

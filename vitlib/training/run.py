@@ -15,7 +15,7 @@ import torch
 from vitlib.analysis.baselines import no_pixel_accuracies
 from vitlib.runs.spec import Job
 from vitlib.runs.store import CHECKPOINT, Store
-from vitlib.training.device import clock, hardware
+from vitlib.training.device import clock, hardware, reusing_memory
 from vitlib.training.loop import Diverged, Trainer
 from vitlib.training.setups import set_up
 
@@ -38,7 +38,8 @@ def train_job(job: Job, store: Store, device_name: str) -> str:
     """Returns a few words on the outcome. Divergence and lack of memory are recorded as failed."""
     device = torch.device(device_name)
     try:
-        record, arrays = _train(job, store.folder(job.spec.run_id), device)
+        with reusing_memory(device):
+            record, arrays = _train(job, store.folder(job.spec.run_id), device)
     except Diverged as error:
         cause = f"diverged: {error}"
     except (MemoryError, RuntimeError) as error:
