@@ -7,5 +7,5 @@ papermill notebooks/leakage.ipynb -p data real -p profile quick -p seeds 5
 papermill notebooks/leakage.ipynb -p data real -p profile laptop -p size small
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms frozen -p subset 5000 -p seeds 5 -p epochs 30
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings embedded
-papermill notebooks/exp5_components.ipynb -p data real -p profile laptop -p image_size 20 -p heads none
-papermill notebooks/exp6_architecture.ipynb -p data real -p profile laptop -p image_size 20 -p depths none
+papermill notebooks/exp5_components.ipynb -p data real -p profile quick -p seeds 5
+papermill notebooks/exp6_architecture.ipynb -p data real -p profile quick -p seeds 5
