@@ -114,8 +114,11 @@ def fine_tuning(originals: list[Path]) -> None:
             label = f"Car 0 0 0 0 0 0 0 0 0 0 0 0 {index % 30} 0\n"
             (root / f"training/label_2/{index:06d}.txt").write_text(label)
         os.environ["VITLIB_DATA"] = str(root)
-        ours, jobs = with_vitlib(arms="regular", seeds=1, epochs=3, size="large")
-        plain = timed(lambda: plain_loop(jobs[0], 3))
+        # In the order A B B A, so that neither gains from a warm or a drifting machine.
+        settings = {"arms": "regular", "seeds": 1, "epochs": 3, "size": "large"}
+        first, jobs = with_vitlib(**settings)
+        plain = sum(timed(lambda: plain_loop(jobs[0], 3)) for _ in range(2)) / 2
+        ours = (first + with_vitlib(**settings)[0]) / 2
     print(f"Fine-tuning, 3 epochs: {ours:.0f} s, {plain / ours:.2f}× a plain loop ({plain:.0f} s)")
 
 

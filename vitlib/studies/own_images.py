@@ -182,9 +182,7 @@ def compare_in_notebook(parameters: Mapping[str, Any]) -> None:
         return
     if profile := TRANSFER.get(options.pop("profile", "auto")):
         options = {"vit": profile["vit"], "cnn": profile["cnn"]} | options
-    texts = {
-        key: str(options[key]) for key in ("folder", "labels", "out", "group") if key in options
-    }
-    options |= texts  # papermill makes a number of a name like 2024
+    for key in {"folder", "labels", "out", "group"} & options.keys():
+        options[key] = str(options[key])  # papermill makes a number of a name like 2024
     result = compare(options.pop("folder", None) or _demo_folder(), **options)
     show([comparison.embedded(result.report)])
