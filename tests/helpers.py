@@ -123,7 +123,9 @@ def fake_record(store, seed, accuracy, *, about=None, settings=None, result=None
     record = json.loads(source.read_text())
     record["about"] |= {"synthetic": False, "caveat": "", "size": "small"} | (about or {})
     record["settings"] |= {"seed": seed, "options": options or {}} | (settings or {})
-    record["result"] |= {"test_accuracy": accuracy, "best_epoch": 1} | (result or {})
+    record["result"] |= {"test_accuracy": accuracy, "best_epoch": 1, "majority_accuracy": 0.1} | (
+        result or {}
+    )
     record["run_id"] = digest([record["settings"], record["about"]])
     folder = Path(store) / record["run_id"]
     folder.mkdir(parents=True)

@@ -53,6 +53,7 @@ def runs(tmp_path):
         (HIGH, HIGH, {}, "inconclusive"),
         (HIGH[:2], LOW, {}, "inconclusive"),
         (LOW, HIGH, {"result": {"best_epoch": 2}}, "inconclusive"),  # still improving at the cap
+        (HIGH, LOW, {"result": {"majority_accuracy": 0.25}}, "inconclusive"),  # nothing was learnt
         (HIGH, LOW, {"about": {"synthetic": True}}, "not run"),
         (HIGH, LOW, {"about": {"size": "large"}}, "not run"),
     ],

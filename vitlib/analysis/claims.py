@@ -49,7 +49,7 @@ MONNE = [
         )
     ),
     Claim(
-        "KITTI small: the frozen CNN stays under 50%",
+        "KITTI small: the frozen CNN stays under 50% (we estimate 50% less its accuracy)",
         f"{_printed('KITTI small', 'CNN frozen')}%",
         "exp1_kitti",
         _SMALL,

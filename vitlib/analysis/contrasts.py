@@ -85,7 +85,7 @@ def contrasts(
     free |= {other for key in free for other in _FOLLOWS.get(key, ())}
     keys = [key for key in (*SETTING, *LENET, "family", "mode", "model") if key not in free]
     keys += ["hardware"] if metric == "train_seconds" else []
-    relevant = runs.loc[select(runs, a).index.union(select(runs, b).index)]
+    relevant = runs[runs.index.isin(select(runs, a).index.union(select(runs, b).index))]
     found = [
         Contrast.of(first, second, metric)
         for _, group in relevant.groupby(list(dict.fromkeys(keys)), dropna=False, sort=False)

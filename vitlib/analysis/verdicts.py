@@ -99,6 +99,12 @@ def _candidates(claim: Claim, runs: pd.DataFrame) -> list[Contrast]:
     return [Contrast(side, side.assign(**{claim.metric: claim.b}), claim.metric) for side in sides]
 
 
+def _untrained(runs: pd.DataFrame) -> bool:
+    """Validation accuracy never rose 5 points above guessing."""
+    best = runs["curves"].map(lambda curves: max(curves["val_accuracy"]))
+    return bool(best.mean() < runs["majority_accuracy"].mean() + 0.05)
+
+
 def judge(claim: Claim, runs: pd.DataFrame) -> Verdict:
     """Stand-in runs never count."""
     found = _candidates(claim, select(runs, {**claim.where, "synthetic": False}))
@@ -109,11 +115,13 @@ def judge(claim: Claim, runs: pd.DataFrame) -> Verdict:
         contrast = Contrast(contrast.b, contrast.a, contrast.metric)
     test = contrast.test()
     word, reason = decide(claim.kind, test, contrast.test(confidence=0.9)), test.note
-    capped = claim.metric != "train_seconds" and any(
-        still_improving(side).mean() > 0.5 for side in (contrast.a, contrast.b)
-    )
+    # Longer training would not mend a time, nor bring an accuracy back under a ceiling.
+    compares = claim.metric != "train_seconds" and not isinstance(claim.b, float)
+    capped = compares and any(still_improving(s).mean() > 0.5 for s in (contrast.a, contrast.b))
     if contrast.n < LEAST_SEEDS:
         word, reason = "inconclusive", f"Fewer than {LEAST_SEEDS} seeds."
+    elif compares and _untrained(contrast.a) and _untrained(contrast.b):
+        word, reason = "inconclusive", "Neither side learnt its training task."
     elif capped and (word == "contradicted" or (word == "supported" and claim.kind != "greater")):
         side = "against" if word == "contradicted" else "for"
         word = "inconclusive"

@@ -40,12 +40,12 @@ def _row(thesis: str, verdict: Verdict, linked: bool) -> dict[str, object]:
     }
 
 
-def verdict_table(runs: pd.DataFrame, chapter: str = "") -> Block:
+def verdict_table(runs: pd.DataFrame, chapter: str = "", only_run: bool = False) -> Block:
     rows = [
-        _row(thesis, judge(claim, runs), linked=not chapter)
+        _row(thesis, verdict, linked=not chapter)
         for thesis, claims in CLAIMS.items()
-        for claim in claims
-        if chapter in ("", claim.chapter)
+        for verdict in (judge(claim, runs) for claim in claims if chapter in ("", claim.chapter))
+        if verdict.test or not only_run
     ]
     caption = (
         "Estimates are paired differences with 95% intervals, from the runs nearest to the "
@@ -59,9 +59,8 @@ def show_verdicts(chapter: str = "") -> None:
     """The published verdicts; and apart from them, those of the reader's own real runs."""
     for title, everything in sources().items():
         runs = select(finished(everything), {"synthetic": False})
-        mine = (c for claims in CLAIMS.values() for c in claims if chapter in ("", c.chapter))
-        if title == PUBLISHED or any(judge(claim, runs).test for claim in mine):
-            show([note(title, "source"), verdict_table(runs, chapter)])
+        if (block := verdict_table(runs, chapter, only_run=title != PUBLISHED)).html:
+            show([note(title, "source"), block])
 
 
 def published() -> pd.DataFrame:
@@ -80,9 +79,12 @@ def _sentence(question: str, claim: Claim, runs: pd.DataFrame) -> str:
     if verdict.contrast is None:
         return ""
     a, b = (words.number(100 * side.mean()) for side in verdict.contrast.values)
+    sides = (verdict.contrast.a, verdict.contrast.b)
+    models = " and ".join(side["model"].iloc[0].rpartition("/")[2] for side in sides)
+    reason = f" {verdict.reason}" if verdict.word == "inconclusive" else ""
     return (
-        f"{question} scores {a}% against {b}%, a difference of {_estimate(verdict)}: "
-        f"{verdict.word}. "
+        f"{question} scores {a}% against {b}% ({models}, {sides[0]['image_size'].iloc[0]} px), a "
+        f"difference of {_estimate(verdict)}. The claim is {verdict.word}.{reason} "
     )
 
 
@@ -183,5 +185,5 @@ def remarks(runs: pd.DataFrame, topic: str) -> list[Block]:
         )
         text += _sentence("With 64, convolution beside attention", _claim("With 64"), runs)
         verdict = judge(_claim("H1"), runs)
-        text += f"{verdict.reason} {_weaker(verdict)}"
+        text += _weaker(verdict)
     return [stylesheet(), note(text.strip() or "Not run.", "lead")]

@@ -11,7 +11,7 @@ from vitlib.report.blocks import Block, figure, table
 from vitlib.report.tables import CAP_NOTE, arm_of, by_setting, cap_mark, groups, test_tables
 from vitlib.runs.labels import setting_label
 
-BASELINES = {"neighbour_accuracy": "Nearest frame in time", "majority_accuracy": "Majority class"}
+BASELINES = {"neighbour_accuracy": "Nearest frame", "majority_accuracy": "Majority class"}
 
 
 def _described(side: pd.DataFrame) -> str:
