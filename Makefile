@@ -25,7 +25,8 @@ benchmarks: $(VENV)/installed
 	for name in attention transfer own_images store; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(VENV)/installed: pyproject.toml
+	@echo "Installing into $(VENV). PyTorch is large, so this takes some minutes."
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --upgrade pip
-	$(BIN)/python -m pip install --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --upgrade pip
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@

@@ -4,7 +4,6 @@ papermill notebooks/exp1_kitti.ipynb -p data real -p profile quick -p size all -
 papermill notebooks/exp1_kitti.ipynb -p data real -p profile laptop -p size small
 papermill notebooks/exp1_half_lr.ipynb -p data real -p profile quick -p arms regular -p seeds 5
 papermill notebooks/leakage.ipynb -p data real -p profile quick -p seeds 5
-papermill notebooks/leakage.ipynb -p data real -p profile laptop -p size small
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms frozen -p subset 5000 -p seeds 5 -p epochs 30
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings embedded
 papermill notebooks/exp5_components.ipynb -p data real -p profile quick -p seeds 5

@@ -13,7 +13,7 @@ from vitlib.report.blocks import Block, figure, note, table
 from vitlib.report.chapter import finished
 from vitlib.runs.labels import setting_label
 
-CAP_NOTE = "† Most seeds were still improving when they reached the epoch cap."
+CAP_NOTE = "† Most runs were still improving when they reached the epoch cap."
 
 
 def groups(runs: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, pd.DataFrame]]:
@@ -85,7 +85,7 @@ def test_rows(named: Sequence[tuple[str, Contrast]]) -> tuple[list[dict[str, Any
         overlaps = overlap(contrast.runs, contrast.metric) > 0
         row = {
             "Comparison": name,
-            "Seeds": test.n,
+            "Folds" if contrast.a["split"].iloc[0] == "folds" else "Seeds": test.n,
             "Difference": words.with_interval(test, words.scale_of(contrast.metric)),
             "Raw p": words.p_value(contrast.test(corrected=False).p),
             **({"p, overlap": words.p_value(test.p)} if overlaps else {}),
