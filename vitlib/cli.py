@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from vitlib.errors import VitlibError, check_choice, listing
-from vitlib.files import cache_dir, data_dir, write_text
+from vitlib.files import cache_dir, data_dir, store_root, write_text
 
 app = typer.Typer(
     help="When does attention beat convolution? Fetch data, look at runs, or ask your own images.",
@@ -91,11 +91,9 @@ def browse(
     browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
 ) -> None:
     """Serve the run browser, to this computer only."""
-    if folder and not folder.is_dir():
-        raise VitlibError(f"There is no run store at {folder}. Check the path.")
     from vitlib.report.serve import serve
 
-    serve(folder, port, browser)
+    serve(store_root(folder) if folder else None, port, browser)
 
 
 @app.command()

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from vitlib.errors import VitlibError
+
 
 def checkout() -> Path | None:
     """The clone of this project that we work in or were installed from, if any."""
@@ -34,6 +36,15 @@ def data_dir() -> Path:
 
 def runs_dir() -> Path:
     return _folder("VITLIB_RUNS", "runs")
+
+
+def store_root(folder: str | os.PathLike[str] | None) -> Path:
+    """The store to read: the one named, which must exist, or else the user's own."""
+    if folder is None:
+        return runs_dir()
+    if not (root := Path(folder).expanduser()).is_dir():
+        raise VitlibError(f"There is no run store at {root}. Check the path.")
+    return root
 
 
 def published_dir() -> Path | None:

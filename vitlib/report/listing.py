@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from vitlib.errors import VitlibError, check_choice
-from vitlib.files import runs_dir
+from vitlib.files import store_root
 from vitlib.report import words
 from vitlib.report.chapter import finished, in_reading_order
 from vitlib.report.tables import groups, seeds_cell
@@ -14,9 +14,7 @@ from vitlib.runs.frame import load_with_failures
 
 
 def filtered(folder: Path | None, conditions: Sequence[str]) -> pd.DataFrame:
-    if folder and not folder.is_dir():
-        raise VitlibError(f"There is no run store at {folder}. Check the path.")
-    runs = in_reading_order(load_with_failures(folder or runs_dir()))
+    runs = in_reading_order(load_with_failures(store_root(folder)))
     for condition in conditions:
         column, equals, value = (part.strip() for part in condition.partition("="))
         if not equals:

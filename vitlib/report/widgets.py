@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
 import plotly.graph_objects as go
 from IPython.display import display
 
-from vitlib.errors import VitlibError
+from vitlib.files import store_root
 from vitlib.report import browser, figures
 from vitlib.report.blocks import note, show, stylesheet
 from vitlib.report.chapter import YOURS, in_reading_order, sources
@@ -72,9 +71,7 @@ def show_browser(parameters: Mapping[str, Any]) -> None:
     options = checked(parameters)
     # Voilà cannot set parameters, so `vitlib browse FOLDER` passes it in the environment.
     if folder := options.get("folder") or os.environ.get("VITLIB_BROWSE"):
-        if not (root := Path(str(folder)).expanduser()).is_dir():
-            raise VitlibError(f"There is no run store at {root}. Check the path.")
-        stores = {YOURS: in_reading_order(load_with_failures(root))}
+        stores = {YOURS: in_reading_order(load_with_failures(store_root(str(folder))))}
     else:
         stores = sources()
     show([stylesheet()])

@@ -7,8 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from vitlib.errors import VitlibError
-from vitlib.files import digest, runs_dir
+from vitlib.files import digest, store_root
 from vitlib.runs.labels import LENET, SETTING
 from vitlib.runs.store import FAILURE, RECORD, DamagedRecord, Store, read_row
 
@@ -34,10 +33,7 @@ def load_runs(folder: str | os.PathLike[str] | None = None) -> pd.DataFrame:
 
     A damaged record is named in a warning and left out.
     """
-    root = runs_dir() if folder is None else Path(folder).expanduser()
-    if folder is not None and not root.is_dir():
-        raise VitlibError(f"There is no run store at {root}. Check the path.")
-    return _frame(_rows(root, RECORD))
+    return _frame(_rows(store_root(folder), RECORD))
 
 
 def load_with_failures(root: Path, only: set[str] | None = None) -> pd.DataFrame:
