@@ -115,6 +115,7 @@ def test_served_browser_responds_on_loopback_only(tmp_path, page):
         page.wait_for_function(f"before => ![before, '[]'].includes({PLOTTED})", arg=before)
         page.get_by_label("Against").select_option(index=0)
         page.get_by_text("Choose two different arms").wait_for()
+        assert not page.faults
     finally:
         server.terminate()
         server.wait(60)

@@ -8,6 +8,8 @@ from pathlib import Path
 from vitlib.files import runs_dir
 
 _NAME = "browse_runs.ipynb"
+# Voilà's page links to icon fonts on a CDN. We use none, and behind a firewall they stall it.
+_HEADERS = {"Content-Security-Policy": "frame-ancestors 'self'; style-src 'self' 'unsafe-inline'"}
 
 
 def serve(folder: Path | None, port: int, open_browser: bool) -> None:
@@ -27,5 +29,6 @@ def serve(folder: Path | None, port: int, open_browser: bool) -> None:
                 f"--Voila.port={port}",
                 f"--Voila.open_browser={open_browser}",
                 "--Voila.mathjax_url=",
+                f"--Voila.tornado_settings={ {'headers': _HEADERS} }",
             ]
         )
