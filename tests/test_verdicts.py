@@ -84,6 +84,33 @@ def test_a_win_over_a_side_that_was_cut_short_says_so(runs):
     assert verdict.word == "supported" and "second side was still improving" in verdict.reason
 
 
+def test_fewer_seeds_than_the_thesis_are_named(runs):
+    arm("ViT", HIGH)
+    arm("CNN", LOW[:4])
+    assert "4 of the thesis's 5 seeds" in judge(FROZEN, runs()).differences
+    arm("CNN", [None] * 4 + LOW[4:])
+    assert not any("seeds" in text for text in judge(FROZEN, runs()).differences)
+
+
+def test_the_headline_shows_only_arms_that_were_trained_alike(runs):
+    cifar = {"dataset": "cifar10"}
+    for family, mode in (("ViT", "regular"), ("CNN", "regular"), ("CNN", "scratch")):
+        arm(family, HIGH if family == "ViT" else LOW, cifar, {"mode": mode, "gray": True})
+    figure = findings.headline(runs())[0].html
+    assert "fine-tuned CNN" in figure and "scratch" not in figure
+    count = claims.summary(runs(), "exp2_cifar")[0].html
+    assert "2 supported, 1 inconclusive, 3 not run" in count
+
+
+def test_the_discussion_tells_each_side_in_the_claims_order(runs):
+    assert "Not run." in "".join(block.html for block in findings.on_fine_tuning(runs()))
+    arm("CNN", HIGH, settings={"mode": "regular"})
+    arm("CNN", LOW, settings={"mode": "scratch"})
+    text = "".join(block.html for block in findings.on_fine_tuning(runs()))
+    assert "72.0% from scratch and 92.0% fine-tuned (cnn," in text and "contradicts" in text
+    assert "Not run." not in text and "Weaker evidence" in text
+
+
 def test_a_claim_that_is_not_run_names_its_command(runs):
     html = claims.verdict_table(runs()).html
     assert "exp1_kitti.ipynb -p size medium -p profile paper" in html

@@ -75,15 +75,17 @@ MONNE = [
         _arm("CNN regular"),
         metric="train_seconds",
     ),
-    Claim(
-        "KITTI small: half the learning rate does not help the fine-tuned CNN",
-        f"{_printed('KITTI small, half rate', 'CNN regular')} against "
-        f"{_printed('KITTI small', 'CNN regular')}%",
-        "exp1_half_lr",
-        _SMALL | _arm("CNN regular") | {"lr_scale": [0.5, 1]},
-        {"lr_scale": 0.5},
-        {"lr_scale": 1},
-        "no better",
+    *(
+        Claim(
+            f"KITTI small: half the learning rate does not help the {words}",
+            f"{_printed('KITTI small, half rate', arm)} against {_printed('KITTI small', arm)}%",
+            "exp1_half_lr",
+            _SMALL | _arm(arm) | {"lr_scale": [0.5, 1]},
+            {"lr_scale": 0.5},
+            {"lr_scale": 1},
+            "no better",
+        )
+        for arm, words in (("CNN regular", "fine-tuned CNN"), ("CNN scratch", "CNN from scratch"))
     ),
     *(
         _versus(
@@ -95,6 +97,17 @@ MONNE = [
             f"CNN {mode}",
         )
         for mode, word in _WORDS.items()
+    ),
+    *(
+        _versus(
+            f"Gray CIFAR-10: the fine-tuned {family} beats the CNN from scratch",
+            "Gray CIFAR-10",
+            "exp2_cifar",
+            {**_CIFAR, "gray": True},
+            f"{family} regular",
+            "CNN scratch",
+        )
+        for family in ("ViT", "CNN")
     ),
     *(
         Claim(

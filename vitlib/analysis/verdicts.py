@@ -72,9 +72,12 @@ def differences(runs: pd.DataFrame) -> list[str]:
     return found + list(dict.fromkeys(text for run in rows for text in _differences(run)))
 
 
+def _paper(dataset: str) -> dict[str, Any]:
+    return (DIGITS if dataset == "mnist" else TRANSFER)["paper"]
+
+
 def _differences(run: Mapping[str, Any]) -> list[str]:
-    digits = run["dataset"] == "mnist"
-    paper = (DIGITS if digits else TRANSFER)["paper"]
+    paper = _paper(run["dataset"])
     images = run["n_train"] + run["n_val"] + run["n_test"]
     notes = {
         f"{run['image_size']} px": run["image_size"] != paper["image_size"],
@@ -135,6 +138,9 @@ def judge(claim: Claim, runs: pd.DataFrame) -> Verdict:
     if claim.metric == "train_seconds":
         reason = f"{reason} Timed on {contrast.a['hardware'].iloc[0]}.".strip()
     notes = differences(contrast.runs)
+    planned = _paper(contrast.a["dataset"].iloc[0])["seeds"]
+    if contrast.n < planned:
+        notes.append(f"{contrast.n} of the thesis's {planned} seeds")
     if (contrast.runs["dataset"] == "kitti").all():
         notes.append(f"our task {contrast.a['task'].iloc[0]}, as the thesis defines none")
     return Verdict(claim, word, test, reason, notes, contrast)

@@ -19,9 +19,20 @@ _VERBS = {"supported": "supports", "contradicted": "contradicts", "inconclusive"
 
 # How a claim's text starts, and how its two accuracies are told.
 _KITTI, _CIFAR = "KITTI large: the frozen ViT", "Gray CIFAR-10: the frozen"
+_FINE_TUNING = {
+    "KITTI small: the fine-tuned ViT": "On KITTI small, a fine-tuned ViT scores {} and a "
+    "fine-tuned CNN {}",
+    "Gray CIFAR-10: the fine-tuned ViT beats the fine": "On gray CIFAR-10, a fine-tuned ViT scores "
+    "{} and a fine-tuned CNN {}",
+    "KITTI small: the frozen ViT beats even": "On KITTI small, the ViT scores {} frozen and {} "
+    "fine-tuned",
+    "KITTI small: the CNN from scratch": "On KITTI small, the CNN scores {} from scratch and {} "
+    "fine-tuned",
+}
 _TOLD = {
     _KITTI: "On all of KITTI, a frozen ViT scores {} and a frozen CNN {}",
     _CIFAR: "On gray CIFAR-10, a frozen ViT scores {} and a frozen CNN {}",
+    **_FINE_TUNING,
     "H1": "After training on 1 to 8 backgrounds a digit, attention scores {} on unseen ones, and "
     "convolution {}",
     "With 64": "With 64 backgrounds, convolution scores {} and attention {}",
@@ -31,7 +42,7 @@ _TOLD = {
 def _scores(told: str, contrast: Contrast) -> str:
     scores = (f"{words.number(100 * side.mean())}%" for side in contrast.values)
     sides = [side.iloc[0] for side in (contrast.a, contrast.b)]
-    models = " and ".join(side["model"].rpartition("/")[2] for side in sides)
+    models = " and ".join(dict.fromkeys(side["model"].rpartition("/")[2] for side in sides))
     return f"{told.format(*scores)} ({models}, {sides[0]['image_size']} px)"
 
 
@@ -93,11 +104,12 @@ def findings(runs: pd.DataFrame) -> Iterator[Block]:
 
 
 def headline(runs: pd.DataFrame) -> list[Block]:
-    """Every claim that sets attention against convolution in accuracy, on one axis."""
+    """Every claim that sets attention against convolution, trained alike, on one axis."""
     points = []
     for claim in (claim for claims in CLAIMS.values() for claim in claims):
-        families = [side.get("family") for side in (claim.a, claim.b) if isinstance(side, dict)]
-        if claim.metric != "test_accuracy" or len(set(families) - {None}) != 2:
+        arms = [side for side in (claim.a, claim.b) if isinstance(side, dict)]
+        families, modes = ([arm.get(key) for arm in arms] for key in ("family", "mode"))
+        if claim.metric != "test_accuracy" or len({*families} - {None}) != 2 or len({*modes}) > 1:
             continue
         verdict = judge(claim, runs)
         if (test := verdict.test) and verdict.contrast:
@@ -150,6 +162,12 @@ def on_recipes(runs: pd.DataFrame) -> Iterator[Block]:
     for recipe in ("thesis", "tuned"):
         yield from _lead(_transfer(select(runs, {"recipe": recipe})), f"The {recipe} recipe.")
     yield from caveats(runs)
+
+
+def on_fine_tuning(runs: pd.DataFrame) -> Iterator[Block]:
+    told = [(_sentences(start, runs), judge(_claim(start), runs)) for start in _FINE_TUNING]
+    for text in [text + weaker(verdict) for text, verdict in told if text] or [""]:
+        yield from _lead(text)
 
 
 def on_digits(runs: pd.DataFrame) -> list[Block]:
