@@ -134,6 +134,16 @@ def test_golden_table_with_a_missing_seed(runs):
     assert cells[-1] == f"{stats.shapiro([20, 19, 20, 22]).pvalue:.3f}"
 
 
+def test_the_no_pixel_row_counts_each_split_once(runs):
+    arm("ViT", HIGH)
+    arm("CNN", LOW)
+    assert "No pixels" not in next(tables.accuracy(runs().assign(neighbour_accuracy=None))).html
+    video = runs().assign(neighbour_accuracy=lambda frame: 0.5 + frame["seed"] / 100)
+    # 50 to 54: variance 2.5, times 1/5 + 4/96; t(4) is 2.776.
+    cells = re.findall(r"<td[^>]*>(.*?)</td>", next(tables.accuracy(video)).html)
+    assert cells[-7].startswith("No pixels") and cells[-6:-3] == ["5", "52.0 [49.8, 54.2]", "1.6"]
+
+
 def test_times_from_different_hardware_are_never_pooled(runs):
     arm("ViT", HIGH)
     arm("CNN", LOW)

@@ -49,11 +49,11 @@ def accuracy(runs: pd.DataFrame) -> Iterator[Block]:
 
 
 def against(runs: pd.DataFrame, column: str) -> list[Block]:
-    """Accuracy in and out of distribution against backgrounds, heads or depth."""
+    """Accuracy in and out of distribution against backgrounds, heads or depth; fullest first."""
     neutral = {"pooling": True} if column == "depth" else {}
     names = [arm_label(row | {column: LENET[column]} | neutral) for row in runs.to_dict("records")]
-    views = {}
-    for setting, own in groups(runs.assign(name=names), "setting"):
+    views, settings = {}, groups(runs.assign(name=names), "setting")
+    for setting, own in sorted(settings, key=lambda group: -group[1][column].nunique()):
         varied = own[own.groupby("name")[column].transform("nunique") > 1]
         lines, traces = figures.styles(list(varied["name"].unique())), []
         for name, model in groups(varied, "name"):

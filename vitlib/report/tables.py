@@ -49,20 +49,38 @@ def failures(runs: pd.DataFrame) -> Block:
     return table(rows, "Failed runs. Tests pair only the seeds that both arms finished.")
 
 
+def _accuracy_row(arm: str, attempts: pd.DataFrame) -> dict[str, Any]:
+    row: dict[str, Any] = {"Arm": arm, "Seeds": seeds_cell(attempts)}
+    if len(done := finished(attempts)):
+        first = done.iloc[0]
+        row |= {
+            "Accuracy, %": words.accuracy_cell(done) + cap_mark(done),
+            "SD": words.number(100 * done["test_accuracy"].std()) if len(done) > 1 else None,
+            "Thesis, quoted": (quoted.counterpart(first) or "–").partition(" ")[0],
+            "Parameters": words.parameters(first["parameters"]),
+            "Pretraining": first["pretraining"],
+        }
+    return row
+
+
+def _no_pixel_rows(runs: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """For video, what copying the nearest training frame's label scores on the same splits."""
+    key = "neighbour_accuracy"
+    if key in runs and len(once := runs.dropna(subset=key).drop_duplicates("seed")):
+        yield {
+            "Arm": "No pixels (nearest frame's label)",
+            "Seeds": seeds_cell(once),
+            "Accuracy, %": words.accuracy_cell(once, key),
+            "SD": words.number(100 * once[key].std()) if len(once) > 1 else None,
+        }
+
+
 def accuracy(runs: pd.DataFrame) -> Iterator[Block]:
-    rows = []
-    for (setting, arm), attempts in groups(runs, "setting", "arm"):
-        row = {"Setting": setting, "Arm": arm, "Seeds": seeds_cell(attempts)}
-        if len(done := finished(attempts)):
-            first = done.iloc[0]
-            row |= {
-                "Accuracy, %": words.accuracy_cell(done) + cap_mark(done),
-                "SD": words.number(100 * done["test_accuracy"].std()) if len(done) > 1 else None,
-                "Thesis, quoted": (quoted.counterpart(first) or "–").partition(" ")[0],
-                "Parameters": words.parameters(first["parameters"]),
-                "Pretraining": first["pretraining"],
-            }
-        rows.append(row)
+    rows = [
+        {"Setting": setting, **row}
+        for setting, own in groups(runs, "setting")
+        for row in [*(_accuracy_row(*arm) for arm in groups(own, "arm")), *_no_pixel_rows(own)]
+    ]
     caption = "Test accuracy: the mean over seeds, with a 95% interval corrected for overlap."
     yield from folding(rows, f"{caption} {CAP_NOTE}")
     yield failures(runs)
