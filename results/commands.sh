@@ -9,6 +9,7 @@ papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop -p recipe tu
 
 # DINOv2-small against ResNet-18, at 70 px
 papermill notebooks/exp1_kitti.ipynb -p data real -p profile quick -p size small -p seeds 5 -p epochs 8
+papermill notebooks/exp1_half_lr.ipynb -p data real -p profile quick -p seeds 5 -p epochs 8
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms thesis -p colours gray -p subset 1000 -p seeds 5 -p epochs 8
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms frozen -p subset 5000 -p seeds 5 -p epochs 30
 
