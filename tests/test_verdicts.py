@@ -111,6 +111,14 @@ def test_the_discussion_tells_each_side_in_the_claims_order(runs):
     assert "Not run." not in text and "Weaker evidence" in text
 
 
+def test_a_claim_of_no_effect_shows_the_interval_that_decided_it(runs):
+    arm("ViT", HIGH, {"dataset": "cifar10"}, {"gray": True})
+    arm("ViT", [0.88, 0.91, 0.91, 0.94, 0.96], {"dataset": "cifar10"}, {"gray": False})
+    # Differences -2 to 2: variance 2.5, times 1/5 + 4/96; t(4) is 2.776 at 95% and 2.132 at 90%.
+    html = claims.verdict_table(runs(), "exp2_cifar", only_run=True).html
+    assert "[−2.2, 2.2]" in html and "[−1.7, 1.7]" in html and ">supported<" in html
+
+
 def test_a_claim_that_is_not_run_names_its_command(runs):
     html = claims.verdict_table(runs()).html
     assert "exp1_kitti.ipynb -p size medium -p profile paper" in html

@@ -27,9 +27,18 @@ def weaker(verdict: Verdict) -> str:
     return f"Weaker evidence: {'; '.join(verdict.differences)}." if verdict.differences else ""
 
 
+def _grounds(verdict: Verdict) -> str:
+    """The 95% interval can cross the margin when the 90% one, which decides, does not."""
+    narrow = ""
+    if verdict.contrast and verdict.word == "supported" and verdict.claim.kind != "greater":
+        interval = words.with_interval(verdict.contrast.test(confidence=0.9))
+        narrow = f"Decided by the 90% interval: {interval}."
+    return " ".join(filter(None, [narrow, verdict.reason, weaker(verdict)]))
+
+
 def _remarks(verdict: Verdict, runs: pd.DataFrame) -> str:
     if verdict.test:
-        return f"{verdict.reason} {weaker(verdict)}".strip()
+        return _grounds(verdict)
     size = verdict.claim.where.get("size")
     command = f"{verdict.claim.chapter}.ipynb"
     command += f" -p size {size}" if size and command not in PROTOCOL else ""
@@ -85,6 +94,6 @@ def summary(runs: pd.DataFrame, chapter: str) -> list[Block]:
     own = [judge(c, runs) for claims in CLAIMS.values() for c in claims if c.chapter == chapter]
     blocks = [note(tally("this chapter's", own), "lead", title="Published verdicts.")]
     for verdict in (verdict for word in _WORDS[:2] for verdict in own if verdict.word == word):
-        text = f"{verdict.claim.text}: {estimate(verdict)}. {verdict.reason} {weaker(verdict)}"
+        text = f"{verdict.claim.text}: {estimate(verdict)}. {_grounds(verdict)}"
         blocks.append(note(text.strip(), title=f"{verdict.word.title()}."))
     return blocks
