@@ -6,12 +6,12 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 from plotly.offline import get_plotlyjs
 
-from vitlib.report import findings
 from vitlib.report.chapter import published
+from vitlib.report.headline import headline
 
 
 def main() -> None:
-    plot = findings.headline(published())[0].html
+    plot = headline(published())[0].html
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 760, "height": 900}, device_scale_factor=1.5)

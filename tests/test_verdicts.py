@@ -11,6 +11,7 @@ from vitlib.analysis.transfer import with_gain_columns
 from vitlib.analysis.verdicts import judge
 from vitlib.report import claims, digits, figures, findings, tables, transfer
 from vitlib.report.export import to_csv, to_latex
+from vitlib.report.headline import headline
 from vitlib.runs.frame import load_with_failures
 from vitlib.runs.labels import LENET, arm_label
 from vitlib.runs.profiles import TRANSFER
@@ -81,7 +82,7 @@ def test_a_win_over_a_side_that_was_cut_short_says_so(runs):
     arm("ViT", HIGH)
     arm("CNN", LOW, result={"best_epoch": 2})
     verdict = judge(FROZEN, runs())
-    assert verdict.word == "supported" and "second side was still improving" in verdict.reason
+    assert verdict.word == "supported" and "The CNN was still improving" in verdict.reason
 
 
 def test_fewer_seeds_than_the_thesis_are_named(runs):
@@ -96,7 +97,7 @@ def test_the_headline_shows_only_arms_that_were_trained_alike(runs):
     cifar = {"dataset": "cifar10"}
     for family, mode in (("ViT", "regular"), ("CNN", "regular"), ("CNN", "scratch")):
         arm(family, HIGH if family == "ViT" else LOW, cifar, {"mode": mode, "gray": True})
-    figure = findings.headline(runs())[0].html
+    figure = headline(runs())[0].html
     assert "fine-tuned CNN" in figure and "scratch" not in figure
     count = claims.summary(runs(), "exp2_cifar")[0].html
     assert "2 supported, 1 inconclusive, 3 not run" in count
@@ -117,6 +118,17 @@ def test_a_claim_of_no_effect_shows_the_interval_that_decided_it(runs):
     # Differences -2 to 2: variance 2.5, times 1/5 + 4/96; t(4) is 2.776 at 95% and 2.132 at 90%.
     html = claims.verdict_table(runs(), "exp2_cifar", only_run=True).html
     assert "[−2.2, 2.2]" in html and "[−1.7, 1.7]" in html and ">supported<" in html
+
+
+def test_the_validation_check_reads_the_chosen_epoch(runs):
+    arm("ViT", HIGH)
+    arm("CNN", LOW)
+    frame = runs().assign(best_epoch=1)
+    vit = frame["family"] == "ViT"
+    frame["curves"] = [{"val_accuracy": [a, 1]} for a in 0.5 + vit * frame["seed"] / 100]
+    # Differences 0 to 4: variance 2.5, times 1/5 + 16/84; t(4) is 2.776.
+    cells = re.findall(r"<td[^>]*>(.*?)</td>", findings.on_validation(frame)[0].html)
+    assert cells[1].startswith("20.0 [") and cells[2:] == ["4", "2.0 [−0.7, 4.7]", "16"]
 
 
 def test_a_claim_that_is_not_run_names_its_command(runs):

@@ -1,5 +1,6 @@
 """What each thesis concludes, each as one contrast that records can test."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from vitlib.analysis.quoted import ACCURACY, MINUTES
@@ -223,3 +224,12 @@ COLLE = [
 ]
 
 CLAIMS = {"Monné": MONNE, "Collé": COLLE}
+
+
+def duels() -> Iterator[Claim]:
+    """The claims that set attention against convolution in accuracy, both trained alike."""
+    for claim in (claim for claims in CLAIMS.values() for claim in claims):
+        arms = [side for side in (claim.a, claim.b) if isinstance(side, dict)]
+        families, modes = ({arm.get(key) for arm in arms} for key in ("family", "mode"))
+        if claim.metric == "test_accuracy" and len(families - {None}) == 2 and len(modes) == 1:
+            yield claim

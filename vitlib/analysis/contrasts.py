@@ -14,7 +14,7 @@ from vitlib.runs.labels import LENET, SETTING
 Where = Mapping[str, Any]
 
 _FOLLOWS = {"size": {"data_id"}, "family": {"model", "embed"}}
-_VALIDATION = ("first_accuracy", "early_accuracy")
+_VALIDATION = ("first_accuracy", "early_accuracy", "chosen_accuracy")
 
 
 def select(runs: pd.DataFrame, where: Where) -> pd.DataFrame:
@@ -35,6 +35,11 @@ def overlap(runs: pd.DataFrame, metric: str = "test_accuracy") -> float:
 def still_improving(runs: pd.DataFrame) -> pd.Series:
     """The validation loss was lowest in the last epoch that the cap allowed."""
     return runs["best_epoch"] == runs["max_epochs"]
+
+
+def at_best_epoch(runs: pd.DataFrame, curve: str) -> list[float]:
+    chosen = zip(runs["curves"], runs["best_epoch"], strict=True)
+    return [curves[curve][int(epoch) - 1] for curves, epoch in chosen]
 
 
 @dataclass(frozen=True, eq=False)

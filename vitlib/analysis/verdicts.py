@@ -124,7 +124,9 @@ def judge(claim: Claim, runs: pd.DataFrame) -> Verdict:
     compares = claim.metric != "train_seconds" and not isinstance(claim.b, float)
     short = [compares and still_improving(s).mean() > 0.5 for s in (contrast.a, contrast.b)]
     capped = any(short)
-    who = "both sides were" if all(short) else f"the {'first' if short[0] else 'second'} side was"
+    names = [side["family"].iloc[0] for side in (contrast.a, contrast.b)]
+    names = names if names[0] != names[1] else ["first side", "second side"]
+    who = "both sides were" if all(short) else f"the {names[0 if short[0] else 1]} was"
     if contrast.n < LEAST_SEEDS:
         word, reason = "inconclusive", f"Fewer than {LEAST_SEEDS} seeds."
     elif compares and _untrained(contrast.a) and _untrained(contrast.b):
@@ -134,7 +136,7 @@ def judge(claim: Claim, runs: pd.DataFrame) -> Verdict:
         word = "inconclusive"
         reason = f"The interval speaks {side} it, but {who} still improving at the cap."
     elif capped:
-        reason = f"{reason} {who.capitalize()} still improving at the epoch cap.".strip()
+        reason = f"{reason} {who[0].upper()}{who[1:]} still improving at the epoch cap.".strip()
     if claim.metric == "train_seconds":
         reason = f"{reason} Timed on {contrast.a['hardware'].iloc[0]}.".strip()
     notes = differences(contrast.runs)

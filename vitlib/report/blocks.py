@@ -96,7 +96,7 @@ def table(
         return Block("")
     frame = frame.where(frame.notna(), "–")
     columns = [column for column in frame.columns if column not in (group, below)]
-    prose = {column for column in columns if frame[column].map(lambda x: len(str(x))).max() > 24}
+    prose = {column for column in columns if frame[column].map(lambda x: len(str(x))).max() > 20}
     opening = {
         column: "<td"
         + (' class="vl-prose"' if column in prose else "")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from vitlib.analysis.contrasts import Contrast
+from vitlib.analysis.contrasts import Contrast, at_best_epoch
 from vitlib.analysis.stats import balanced_accuracy, holm
 from vitlib.data.audit import Audit
 from vitlib.files import write_text
@@ -42,9 +42,8 @@ class Arm:
     @property
     def validation(self) -> tuple[float, float]:
         """Mean validation accuracy, then less loss, at each fold's best epoch."""
-        best = list(zip(self.runs["curves"], self.runs["best_epoch"].astype(int) - 1, strict=True))
         accuracy, loss = (
-            np.mean([c[key][i] for c, i in best]) for key in ("val_accuracy", "val_loss")
+            np.mean(at_best_epoch(self.runs, key)) for key in ("val_accuracy", "val_loss")
         )
         return float(accuracy), -float(loss)
 

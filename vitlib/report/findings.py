@@ -5,16 +5,14 @@ from dataclasses import replace
 
 import pandas as pd
 
-from vitlib.analysis.claims import CLAIMS
-from vitlib.analysis.contrasts import Contrast, select
+from vitlib.analysis.claims import CLAIMS, duels
+from vitlib.analysis.contrasts import Contrast, at_best_epoch, select
 from vitlib.analysis.verdicts import Claim, judge
-from vitlib.report import figures, words
-from vitlib.report.blocks import Block, figure, note, stylesheet
+from vitlib.report import words
+from vitlib.report.blocks import Block, note, stylesheet, table
 from vitlib.report.chapter import caveats
 from vitlib.report.claims import estimate, tally, weaker
 
-_COLOURS = {"supported": "#0072B2", "contradicted": "#D55E00", "inconclusive": "#777777"}
-_SMALL = "font-size:10px;color:#555"
 _VERBS = {"supported": "supports", "contradicted": "contradicts", "inconclusive": "does not settle"}
 
 # How a claim's text starts, and how its two accuracies are told.
@@ -39,11 +37,15 @@ _TOLD = {
 }
 
 
-def _scores(told: str, contrast: Contrast) -> str:
-    scores = (f"{words.number(100 * side.mean())}%" for side in contrast.values)
+def _models(contrast: Contrast) -> str:
     sides = [side.iloc[0] for side in (contrast.a, contrast.b)]
     models = " and ".join(dict.fromkeys(side["model"].rpartition("/")[2] for side in sides))
-    return f"{told.format(*scores)} ({models}, {sides[0]['image_size']} px)"
+    return f"{models}, {sides[0]['image_size']} px"
+
+
+def _scores(told: str, contrast: Contrast) -> str:
+    scores = (f"{words.number(100 * side.mean())}%" for side in contrast.values)
+    return f"{told.format(*scores)} ({_models(contrast)})"
 
 
 def _sentences(start: str, runs: pd.DataFrame) -> str:
@@ -103,53 +105,6 @@ def findings(runs: pd.DataFrame) -> Iterator[Block]:
         )
 
 
-def headline(runs: pd.DataFrame) -> list[Block]:
-    """Every claim that sets attention against convolution, trained alike, on one axis."""
-    points = []
-    for claim in (claim for claims in CLAIMS.values() for claim in claims):
-        arms = [side for side in (claim.a, claim.b) if isinstance(side, dict)]
-        families, modes = ([arm.get(key) for arm in arms] for key in ("family", "mode"))
-        if claim.metric != "test_accuracy" or len({*families} - {None}) != 2 or len({*modes}) > 1:
-            continue
-        verdict = judge(claim, runs)
-        if (test := verdict.test) and verdict.contrast:
-            sign = 1 if families[0] in ("ViT", "Mha2d") else -1
-            reach = 0 if test.ci_high is None else test.ci_high - test.mean_diff
-            sides = [side.iloc[0] for side in (verdict.contrast.a, verdict.contrast.b)][::sign]
-            models = " less ".join(side["model"].rpartition("/")[2] for side in sides)
-            detail = figures.label(f"{models}, {sides[0]['image_size']} px")
-            name = f"{figures.label(claim.text)}<br><span style='{_SMALL}'>{detail}</span>"
-            points.append((verdict.word, name, 100 * sign * test.mean_diff, 100 * reach))
-    traces = [
-        {
-            "type": "scatter",
-            "mode": "markers",
-            "name": word,
-            "y": [point[1] for point in own],
-            "x": [point[2] for point in own],
-            "error_x": {"array": [point[3] for point in own], "thickness": 1.5},
-            "marker": {"color": colour, "size": 9, "symbol": symbol},
-        }
-        for (word, colour), symbol in zip(
-            _COLOURS.items(), ("circle", "x", "circle-open"), strict=True
-        )
-        if (own := [point for point in points if point[0] == word])
-    ]
-    if not traces:
-        return []
-    plot = figures.plot({"": traces}, "Attention less convolution (points)", "")
-    order = [point[1] for point in reversed(points)]
-    axis = {"categoryarray": order, "visible": False, "range": [-0.3, len(order) - 0.1]}
-    plot.update_layout(height=130 + 62 * len(points), yaxis=axis, margin={"l": 8, "r": 8})
-    for name in order:  # above each interval, so that a narrow screen keeps room for it
-        place = {"xref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom", "yshift": 7}
-        style = {"showarrow": False, "align": "left", "bgcolor": "white", "font_size": 12}
-        plot.add_annotation(text=name, y=name, **place, **style)
-    plot.update_xaxes(zeroline=True, zerolinecolor="#222", zerolinewidth=1, rangemode="tozero")
-    caption = "Differences in test accuracy, with 95% intervals. Right of zero, attention leads."
-    return [*figure(plot, caption), *caveats(runs)]
-
-
 def _lead(text: str, title: str = "") -> list[Block]:
     return [stylesheet(), note(text.strip() or "Not run.", "lead", title=title)]
 
@@ -168,6 +123,27 @@ def on_fine_tuning(runs: pd.DataFrame) -> Iterator[Block]:
     told = [(_sentences(start, runs), judge(_claim(start), runs)) for start in _FINE_TUNING]
     for text in [text + weaker(verdict) for text, verdict in told if text] or [""]:
         yield from _lead(text)
+
+
+def on_validation(runs: pd.DataFrame) -> list[Block]:
+    """Each transfer duel again, on validation images. The digits' validation has no shift."""
+    rows, runs = [], runs[runs["split"] != "fixed"]
+    for verdict in (judge(claim, runs) for claim in duels()):
+        if (found := verdict.contrast) and verdict.test:
+            a, b = (
+                side.assign(chosen_accuracy=at_best_epoch(side, "val_accuracy"))
+                for side in (found.a, found.b)
+            )
+            rows.append(
+                {
+                    "Claim": f"{verdict.claim.text} ({_models(found)})",
+                    "On test": words.with_interval(verdict.test),
+                    "Test images": round(a["n_test"].mean()),
+                    "On validation": words.with_interval(Contrast(a, b, "chosen_accuracy").test()),
+                    "Validation images": round(a["n_val"].mean()),
+                }
+            )
+    return [table(rows, "The ViT less the CNN, in points, with 95% intervals."), *caveats(runs)]
 
 
 def on_digits(runs: pd.DataFrame) -> list[Block]:
