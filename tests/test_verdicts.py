@@ -164,6 +164,24 @@ def test_the_no_pixel_row_counts_each_split_once(runs):
     assert cells[-7].startswith("No pixels") and cells[-6:-3] == ["5", "52.0 [49.8, 54.2]", "1.6"]
 
 
+def test_two_copies_of_a_data_set_are_never_pooled(runs):
+    arm("CNN", HIGH, {"caveat": ""}, {"data_id": "a"})
+    arm("CNN", LOW, {"caveat": "lossy"}, {"data_id": "b"})
+    *_, table = transfer.leakage(runs())
+    assert "92.0 [" in table.html and "72.0 [" in table.html and "82.0 [" not in table.html
+    assert not transfer.against_size(runs())  # one size each
+
+
+def test_both_rates_share_a_figure(runs):
+    arm("CNN", HIGH)
+    full = runs()
+    both = pd.concat([full.assign(lr_scale=0.5, setting="half"), full], ignore_index=True)
+    plot = transfer.curves_by_rate(both, "val_loss")[0].plot
+    lines = [trace for trace in plot.data if trace.showlegend is not False]
+    assert [trace.name.rpartition(" ")[2] for trace in lines] == ["1", "0.5"]
+    assert lines[0].line.dash != lines[1].line.dash and not plot.layout.updatemenus
+
+
 def test_times_from_different_hardware_are_never_pooled(runs):
     arm("ViT", HIGH)
     arm("CNN", LOW)

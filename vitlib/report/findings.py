@@ -1,6 +1,6 @@
 """Findings in words, for the front page and the discussion. All follow from the records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import pandas as pd
@@ -119,10 +119,17 @@ def on_recipes(runs: pd.DataFrame) -> Iterator[Block]:
     yield from caveats(runs)
 
 
-def on_fine_tuning(runs: pd.DataFrame) -> Iterator[Block]:
-    told = [(_sentences(start, runs), judge(_claim(start), runs)) for start in _FINE_TUNING]
-    for text in [text + weaker(verdict) for text, verdict in told if text] or [""]:
-        yield from _lead(text)
+def _each(starts: Iterable[str], runs: pd.DataFrame) -> list[Block]:
+    """A paragraph on each claim that was run, with its departures from the thesis beneath."""
+    blocks = []
+    for start in starts:
+        if text := _sentences(start, runs):
+            blocks += [*_lead(text), note(weaker(judge(_claim(start), runs)), "caption")]
+    return blocks or _lead("")
+
+
+def on_fine_tuning(runs: pd.DataFrame) -> list[Block]:
+    return _each(_FINE_TUNING, runs)
 
 
 def on_validation(runs: pd.DataFrame) -> list[Block]:
@@ -147,5 +154,4 @@ def on_validation(runs: pd.DataFrame) -> list[Block]:
 
 
 def on_digits(runs: pd.DataFrame) -> list[Block]:
-    text = _sentences("H1", runs) + _sentences("With 64", runs)
-    return _lead(text + weaker(judge(_claim("H1"), runs)))
+    return _each(("H1", "With 64"), runs)

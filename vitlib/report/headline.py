@@ -47,7 +47,7 @@ def headline(runs: pd.DataFrame) -> list[Block]:
     plot.update_layout(height=130 + 62 * len(points), yaxis=axis, margin={"l": 8, "r": 8})
     for name in order:  # above each interval, so that a narrow screen keeps room for it
         place = {"xref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom", "yshift": 7}
-        style = {"showarrow": False, "align": "left", "bgcolor": "white", "font_size": 12}
+        style = {"showarrow": False, "align": "left", "bgcolor": "white", "font_size": 11}
         plot.add_annotation(text=name, y=name, **place, **style)
     plot.update_xaxes(zeroline=True, zerolinecolor="#222", zerolinewidth=1, rangemode="tozero")
     caption = "Differences in test accuracy, with 95% intervals. Right of zero, attention leads."

@@ -8,10 +8,18 @@ from vitlib.analysis.contrasts import Contrast, contrasts
 from vitlib.analysis.transfer import GAINS, with_gain_columns
 from vitlib.report import figures, words
 from vitlib.report.blocks import Block, figure, table
-from vitlib.report.tables import CAP_NOTE, arm_of, by_setting, cap_mark, groups, test_tables
+from vitlib.report.tables import CAP_NOTE, arm_of, by_setting, cap_mark, curves, groups, test_tables
 from vitlib.runs.labels import setting_label
 
 BASELINES = {"neighbour_accuracy": "Nearest frame", "majority_accuracy": "Majority class"}
+
+
+def _across(runs: pd.DataFrame, *varied: str) -> pd.DataFrame:
+    """Adds a ``view``: the setting less ``varied``. Two copies of a data set never share one."""
+    runs = runs.assign(view=[setting_label(row, varied) for row in runs.to_dict("records")])
+    mixed = runs.groupby("view")["caveat"].transform("nunique") > 1
+    copy = runs["caveat"].replace("", "original files")
+    return runs.assign(view=runs["view"].mask(mixed, runs["view"] + ", " + copy))
 
 
 def _described(side: pd.DataFrame) -> str:
@@ -51,6 +59,13 @@ def gains(runs: pd.DataFrame) -> Iterator[Block]:
     yield table(rows, f"{caption} {CAP_NOTE}", "Setting")
 
 
+def curves_by_rate(runs: pd.DataFrame, curve: str) -> list[Block]:
+    """Every learning rate of a setting in one figure."""
+    runs = _across(runs, "lr_scale").sort_values("lr_scale", ascending=False, kind="stable")
+    arms = runs["arm"] + runs["lr_scale"].map(", rate × {:g}".format)
+    return curves(runs.assign(setting=runs["view"], arm=arms), curve)
+
+
 def _with_error(runs: pd.DataFrame, metric: str = "test_accuracy") -> tuple[float, float]:
     mean, *ends = words.accuracy_interval(runs, metric)
     return mean, max((abs(end - mean) for end in ends), default=0)
@@ -58,10 +73,8 @@ def _with_error(runs: pd.DataFrame, metric: str = "test_accuracy") -> tuple[floa
 
 def against_size(runs: pd.DataFrame) -> list[Block]:
     """Accuracy against the number of training images, where more than one was run."""
-    omit = ("size", "train_share")
-    labelled = runs.assign(view=[setting_label(row, omit) for row in runs.to_dict("records")])
     views = {}
-    for view, own in groups(labelled, "view"):
+    for view, own in groups(_across(runs, "size", "train_share"), "view"):
         lines, traces = figures.styles(list(own["arm"].unique())), []
         for arm, sizes in groups(own, "arm"):
             points = sorted(
@@ -79,8 +92,7 @@ def against_size(runs: pd.DataFrame) -> list[Block]:
 def leakage(runs: pd.DataFrame) -> Iterator[Block]:
     """Each arm and both baselines, under random and grouped splits of the same proportions."""
     rows, views = [], {}
-    labelled = runs.assign(view=[setting_label(r, ["split"]) for r in runs.to_dict("records")])
-    for view, own in groups(labelled, "view"):
+    for view, own in groups(_across(runs, "split"), "view"):
         once = own.drop_duplicates("split_id")
         entries = [(name, once, key) for key, name in BASELINES.items() if key in once]
         entries += [(arm, seeds, "test_accuracy") for arm, seeds in groups(own, "arm")]
