@@ -13,7 +13,10 @@ papermill notebooks/exp1_half_lr.ipynb -p data real -p profile quick -p seeds 5 
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms thesis -p colours gray -p subset 1000 -p seeds 5 -p epochs 8
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms frozen -p subset 5000 -p seeds 5 -p epochs 30
 
-# LeNet on all digits, at 20 px
+# LeNet on all digits, at the thesis's 32 px
+papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p backgrounds 8,4,2,1 -p readings none
+
+# The same at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
 papermill notebooks/exp5_components.ipynb -p data real -p profile laptop -p image_size 20
 papermill notebooks/exp6_architecture.ipynb -p data real -p profile laptop -p image_size 20 -p depths 1,2,4
