@@ -16,7 +16,7 @@ papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms froze
 # LeNet on all digits, at the thesis's 32 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p backgrounds 8,4,2,1 -p readings none
 
-# The same at 20 px
+# LeNet on all digits, at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
 papermill notebooks/exp5_components.ipynb -p data real -p profile laptop -p image_size 20
 papermill notebooks/exp6_architecture.ipynb -p data real -p profile laptop -p image_size 20 -p depths 1,2,4
