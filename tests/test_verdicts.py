@@ -128,7 +128,7 @@ def test_the_validation_check_reads_the_chosen_epoch(runs):
     frame["curves"] = [{"val_accuracy": [a, 1]} for a in 0.5 + vit * frame["seed"] / 100]
     # Differences 0 to 4: variance 2.5, times 1/5 + 16/84; t(4) is 2.776.
     cells = re.findall(r"<td[^>]*>(.*?)</td>", findings.on_validation(frame)[0].html)
-    assert cells[1].startswith("20.0 [") and cells[2:] == ["4", "2.0 [−0.7, 4.7]", "16"]
+    assert cells[0].startswith("20.0 [") and cells[1:] == ["4", "2.0 [−0.7, 4.7]", "16"]
 
 
 def test_a_claim_that_is_not_run_names_its_command(runs):
@@ -240,9 +240,10 @@ def test_a_chapters_summary_names_the_smaller_models(runs):
     assert "20.0 [" in supported and "other models (vit, cnn)" in supported
 
 
-def test_only_missing_depths_are_called_not_run():
-    (block,) = digits.missing_depths(pd.DataFrame({"depth": [None, 0, 1, 4]}))
-    assert "-p depths 2,8" in block.html
+def test_only_missing_depths_are_called_not_run(runs):
+    arm("Mha2d", HIGH)
+    block, cost = digits.missing_depths(runs().assign(depth=[None, 0, 1, 4, 4]))
+    assert "-p depths 2,8" in block.html and "in an estimated" in cost.html
     assert not list(digits.missing_depths(pd.DataFrame({"depth": [1, 2, 4, 8]})))
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 from vitlib.analysis.contrasts import Where, contrasts, select
 from vitlib.report import figures, words
 from vitlib.report.blocks import Block, figure, note, pictures, table
-from vitlib.report.chapter import finished
+from vitlib.report.chapter import finished, how_to_run
 from vitlib.report.tables import (
     CAP_NOTE,
     arm_of,
@@ -76,6 +76,8 @@ def missing_depths(runs: pd.DataFrame) -> Iterator[Block]:
     if absent := ",".join(str(d) for d in (1, 2, 4, 8) if d not in set(runs["depth"])):
         command = "papermill notebooks/exp6_architecture.ipynb -p profile laptop -p depths "
         yield note(f"Not run: depth {absent}. To run it:", "note", command + absent)
+        how, command = how_to_run("exp6_architecture.ipynb", runs)
+        yield note(f"This chapter's full protocol includes it. {how}:", "note", command)
 
 
 def tests(

@@ -150,7 +150,10 @@ def on_validation(runs: pd.DataFrame) -> list[Block]:
                     "Validation images": round(a["n_val"].mean()),
                 }
             )
-    return [table(rows, "The ViT less the CNN, in points, with 95% intervals."), *caveats(runs)]
+    return [
+        table(rows, "The ViT less the CNN, in points, with 95% intervals.", "Claim"),
+        *caveats(runs),
+    ]
 
 
 def on_digits(runs: pd.DataFrame) -> list[Block]:
