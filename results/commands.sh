@@ -19,4 +19,4 @@ papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p bac
 # LeNet on all digits, at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
 papermill notebooks/exp5_components.ipynb -p data real -p profile laptop -p image_size 20
-papermill notebooks/exp6_architecture.ipynb -p data real -p profile laptop -p image_size 20 -p depths 1,2,4
+papermill notebooks/exp6_architecture.ipynb -p data real -p profile laptop -p image_size 20 -p depths 1,2,4,8
