@@ -12,7 +12,7 @@ launch_buttons:
   notebook_interface: ""
 
 parse:
-  myst_enable_extensions: [colon_fence, dollarmath]
+  myst_enable_extensions: [colon_fence, deflist, dollarmath]
 
 sphinx:
   local_extensions:

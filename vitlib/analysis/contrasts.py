@@ -33,8 +33,8 @@ def overlap(runs: pd.DataFrame, metric: str = "test_accuracy") -> float:
 
 
 def still_improving(runs: pd.DataFrame) -> pd.Series:
-    """The validation loss was lowest in the last epoch that the cap allowed."""
-    return runs["best_epoch"] == runs["max_epochs"]
+    """The cap ended the run before the stopping rule would have."""
+    return runs["epochs"] - runs["best_epoch"] < runs["patience"]
 
 
 def at_best_epoch(runs: pd.DataFrame, curve: str) -> list[float]:

@@ -120,23 +120,14 @@ def judge(claim: Claim, runs: pd.DataFrame) -> Verdict:
         contrast = Contrast(contrast.b, contrast.a, contrast.metric)
     test = contrast.test()
     word, reason = decide(claim.kind, test, contrast.test(confidence=0.9)), test.note
-    # Longer training would not mend a time, nor bring an accuracy back under a ceiling.
-    compares = claim.metric != "train_seconds" and not isinstance(claim.b, float)
-    short = [compares and still_improving(s).mean() > 0.5 for s in (contrast.a, contrast.b)]
-    capped = any(short)
-    names = [side["family"].iloc[0] for side in (contrast.a, contrast.b)]
-    names = names if names[0] != names[1] else ["first side", "second side"]
-    who = "both sides were" if all(short) else f"the {names[0 if short[0] else 1]} was"
+    accuracy = claim.metric == "test_accuracy"
+    compares = accuracy and not isinstance(claim.b, float)
     if contrast.n < LEAST_SEEDS:
         word, reason = "inconclusive", f"Fewer than {LEAST_SEEDS} seeds."
     elif compares and _untrained(contrast.a) and _untrained(contrast.b):
         word, reason = "inconclusive", "Neither side learnt its training task."
-    elif capped and (word == "contradicted" or (word == "supported" and claim.kind != "greater")):
-        side = "against" if word == "contradicted" else "for"
-        word = "inconclusive"
-        reason = f"The interval speaks {side} it, but {who} still improving at the cap."
-    elif capped:
-        reason = f"{reason} {who[0].upper()}{who[1:]} still improving at the epoch cap.".strip()
+    elif accuracy and any(still_improving(s).mean() > 0.5 for s in (contrast.a, contrast.b)):
+        reason = f"{reason} Within {contrast.runs['max_epochs'].max()} epochs.".strip()
     if claim.metric == "train_seconds":
         reason = f"{reason} Timed on {contrast.a['hardware'].iloc[0]}.".strip()
     notes = differences(contrast.runs)

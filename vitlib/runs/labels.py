@@ -48,6 +48,7 @@ def flatten(settings: Mapping[str, Any], about: Mapping[str, Any]) -> dict[str, 
         lr=recipe["lr"] * recipe["lr_scale"],
         lr_scale=recipe["lr_scale"],
         max_epochs=recipe["epochs"],
+        patience=recipe.get("stop_after") or recipe["epochs"],
         batch_size=recipe["batch_size"],
     )
     return row
