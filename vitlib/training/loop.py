@@ -41,6 +41,7 @@ class History:
     lr: list[float] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     hardware: list[str] = field(default_factory=list)
+    test_accuracy: list[float] = field(default_factory=list)  # only watched; it decides nothing
 
     @property
     def best_epoch(self) -> int:
@@ -115,6 +116,7 @@ class Trainer:
         seed: int,
         checkpoint: Path | None = None,
         hardware: str = "",
+        watched: Examples | None = None,
     ) -> History:
         """Train, resuming from ``checkpoint``, and leave the model at its best epoch."""
         recipe = self.recipe
@@ -141,6 +143,9 @@ class Trainer:
                     group["lr"] /= 2
             history.seconds.append(clock(self.device) - start)
             history.hardware.append(hardware)
+            if watched is not None and len(history.test_accuracy) == epoch - 1:
+                right = self.logits(watched).argmax(1) == watched.labels
+                history.test_accuracy.append(right.sum().item() / len(watched))
             if checkpoint:
                 self._save(checkpoint, history, best)
         self.model.load_state_dict(best)

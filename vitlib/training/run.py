@@ -58,7 +58,10 @@ def _train(job: Job, folder: Path, device: torch.device) -> tuple[dict[str, Any]
     spec, software = job.spec, _software()
     setup = set_up(job, device)
     trainer = Trainer(setup.model, spec.recipe, device)
-    history = trainer.fit(setup.train, setup.val, spec.seed, folder / CHECKPOINT, hardware(device))
+    watched = setup.tests["test"] if job.backgrounds else None
+    history = trainer.fit(
+        setup.train, setup.val, spec.seed, folder / CHECKPOINT, hardware(device), watched
+    )
 
     labels = job.dataset.labels[job.split.test]
     arrays = {"index": job.split.test.astype(np.int32), "label": labels.astype(np.int16)}
@@ -91,6 +94,8 @@ def _train(job: Job, folder: Path, device: torch.device) -> tuple[dict[str, Any]
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         **software,
     }
-    curves = {name: [float(f"{x:.6g}") for x in values] for name, values in curves.items()}
+    curves = {
+        name: [float(f"{x:.6g}") for x in values] for name, values in curves.items() if values
+    }
     record = {"result": result, "curves": curves, "provenance": provenance}
     return record, arrays | setup.arrays()
