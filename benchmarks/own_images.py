@@ -8,11 +8,11 @@ import transformers
 from common import cold, peak_gb, timed
 
 from vitlib import compare, load_dataset
-from vitlib.data.audit import audit
 from vitlib.data.dataset import Dataset
-from vitlib.data.folder import read_folder
 from vitlib.data.splits import balanced_subset
-from vitlib.studies.own_images import CNN, VIT
+from vitlib.own.audit import audit
+from vitlib.own.comparison import CNN, VIT
+from vitlib.own.folder import read_folder
 
 
 def write_folder(cifar: Dataset, root: Path, count: int, side: int) -> Path:

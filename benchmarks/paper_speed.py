@@ -14,10 +14,10 @@ import torch
 from common import cold, timed
 
 from vitlib.analysis.protocol import PROTOCOL
-from vitlib.runs.estimate import per_image
+from vitlib.launch.digits import DigitsStudy
+from vitlib.launch.estimate import per_image
+from vitlib.launch.transfer import TransferStudy
 from vitlib.runs.labels import LENET
-from vitlib.studies.digits import DigitsStudy
-from vitlib.studies.transfer import TransferStudy
 from vitlib.training.device import choose_devices, hardware
 from vitlib.training.loop import History, Trainer
 from vitlib.training.setups import set_up

@@ -21,8 +21,8 @@ from torchvision import transforms
 
 from vitlib import load_dataset
 from vitlib.data.dataset import FileImages
+from vitlib.launch.transfer import TransferStudy
 from vitlib.runs.spec import Job
-from vitlib.studies.transfer import TransferStudy
 
 MODEL = "resnet18.a1_in1k"
 PREPARE = transforms.Compose(

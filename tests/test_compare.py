@@ -8,7 +8,7 @@ import pytest
 from helpers import BIN, class_folders, papermill_command, run, texture
 from vitlib import compare, load_model, load_runs
 from vitlib.errors import VitlibError
-from vitlib.report.comparison import Arm, verdict
+from vitlib.own.report import Arm, verdict
 from vitlib.runs.store import read_predictions
 from vitlib.training.features import Extractor
 

@@ -11,9 +11,9 @@ from torch import nn
 from helpers import class_folders
 from literal_mha2d import literal
 from vitlib import Mha2d, compare, load_model, load_runs
+from vitlib.launch.digits import DigitsStudy
+from vitlib.launch.transfer import TransferStudy
 from vitlib.runs.spec import Recipe
-from vitlib.studies.digits import DigitsStudy
-from vitlib.studies.transfer import TransferStudy
 from vitlib.training import device, loop
 from vitlib.training.loop import Examples, Trainer
 

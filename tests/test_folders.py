@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from helpers import class_folders, texture, write_images
 from vitlib import load_dataset
 from vitlib.data import scan
-from vitlib.data.audit import audit
-from vitlib.data.folder import read_folder
 from vitlib.errors import VitlibError
+from vitlib.own.audit import audit
+from vitlib.own.folder import read_folder
 
 
 def labels_of(root, **options):

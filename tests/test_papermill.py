@@ -10,8 +10,8 @@ import pytest
 from helpers import ROOT, in_terminal, papermill_command, run
 from vitlib import load_runs
 from vitlib.errors import VitlibError
+from vitlib.launch.options import notebook_parameters
 from vitlib.papermill_engine import output_path
-from vitlib.studies.options import notebook_parameters
 
 NOTEBOOK = ROOT / "notebooks/exp1_kitti.ipynb"
 DIGITS = {"subset": 60, "seeds": 2, "epochs": 1, "image_size": 18}

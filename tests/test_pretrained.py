@@ -7,9 +7,9 @@ import torch
 from helpers import texture
 from vitlib import load_runs
 from vitlib.errors import VitlibError
+from vitlib.launch.transfer import TransferStudy
 from vitlib.models.backbones import Backbone
 from vitlib.models.weights import resolve
-from vitlib.studies.transfer import TransferStudy
 
 
 def weights_or_skip(name):

@@ -6,10 +6,10 @@ import pytest
 from helpers import ROOT, fake_record
 from vitlib import load_runs
 from vitlib.analysis.protocol import PROTOCOL, cost, read_speed
+from vitlib.launch import transfer
 from vitlib.models.weights import resolve
 from vitlib.runs.labels import flatten
 from vitlib.runs.profiles import TRANSFER
-from vitlib.studies import transfer
 
 RATES = {"train_image": 0.01, "evaluate_image": 0.002, "train_head_image": 0.0001, "checkpoint": 3}
 SPEED = {"hardware": "a GPU", "seconds": {TRANSFER["paper"]["vit"]: RATES, "Conv2d": RATES}}

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vitlib import load_dataset
-from vitlib.analysis.baselines import no_pixel_accuracies
 from vitlib.data import splits
 from vitlib.data.backgrounds import assign, background_pool, compose
+from vitlib.data.baselines import no_pixel_accuracies
 from vitlib.data.dataset import Dataset
 
 cases = given(st.integers(0, 10**6), st.integers(150, 600), st.integers(2, 8))

@@ -13,9 +13,9 @@ import torch
 from helpers import outcomes, papermill_command, run, start, wait_for
 from vitlib import load_runs
 from vitlib.errors import VitlibError
+from vitlib.launch.digits import DigitsStudy
 from vitlib.report import digits
 from vitlib.report.chapter import sources
-from vitlib.studies.digits import DigitsStudy
 from vitlib.training.loop import Trainer
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
@@ -110,7 +110,7 @@ def test_one_worker_per_device(undisturbed, tmp_path, capsys):
 def test_full_disk_keeps_the_last_epoch(undisturbed, tmp_path, capsys):
     script = f"""
 import resource
-from vitlib.studies.digits import DigitsStudy
+from vitlib.launch.digits import DigitsStudy
 from vitlib.training.loop import Trainer
 save = Trainer._save
 def save_then_fill_up(self, path, history, best):

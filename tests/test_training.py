@@ -14,11 +14,11 @@ from vitlib.data import dataset
 from vitlib.data.cache import RowCache
 from vitlib.data.standins import standin
 from vitlib.errors import VitlibError
+from vitlib.launch.transfer import TransferStudy
 from vitlib.models.backbones import Backbone
 from vitlib.models.weights import resolve
 from vitlib.runs.profiles import TRANSFER
 from vitlib.runs.spec import Recipe
-from vitlib.studies.transfer import TransferStudy
 from vitlib.training.features import Extractor
 from vitlib.training.loop import Examples, Trainer
 from vitlib.training.setups import set_up

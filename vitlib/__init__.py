@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vitlib.analysis.stats import paired_test
-    from vitlib.data.catalog import load_dataset
     from vitlib.data.images import read_image
     from vitlib.models.mha2d import Mha2d
     from vitlib.models.saved import load_model
+    from vitlib.own.comparison import compare
+    from vitlib.own.loading import load_dataset
     from vitlib.runs.frame import load_runs
-    from vitlib.studies.own_images import compare
 
 __all__ = [
     "Mha2d",
@@ -28,8 +28,8 @@ __all__ = [
 
 _HOMES = {
     "Mha2d": "models.mha2d",
-    "compare": "studies.own_images",
-    "load_dataset": "data.catalog",
+    "compare": "own.comparison",
+    "load_dataset": "own.loading",
     "load_model": "models.saved",
     "load_runs": "runs.frame",
     "paired_test": "analysis.stats",

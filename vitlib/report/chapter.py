@@ -12,7 +12,7 @@ from vitlib.report.blocks import Block, note, show, stylesheet
 from vitlib.runs.frame import load_with_failures
 
 if TYPE_CHECKING:
-    from vitlib.studies.base import Study
+    from vitlib.launch.base import Study
 
 View = Callable[..., Iterable[Block]]
 PUBLISHED, YOURS = "Published results", "Your runs"

@@ -10,7 +10,7 @@ from vitlib.data.dataset import Dataset
 from vitlib.report.blocks import Block, pictures, table
 
 if TYPE_CHECKING:
-    from vitlib.studies.digits import DigitsStudy
+    from vitlib.launch.digits import DigitsStudy
 
 
 def _origin(*datasets: Dataset) -> str:

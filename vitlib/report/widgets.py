@@ -9,11 +9,11 @@ import plotly.graph_objects as go
 from IPython.display import display
 
 from vitlib.files import store_root
+from vitlib.launch.options import checked
 from vitlib.report import browser, figures
 from vitlib.report.blocks import note, show, stylesheet
 from vitlib.report.chapter import YOURS, in_reading_order, sources
 from vitlib.runs.frame import load_with_failures
-from vitlib.studies.options import checked
 
 
 class Browser:

@@ -13,7 +13,7 @@ from vitlib.models.lenet import lenet
 from vitlib.models.mha2d import Mha2d
 from vitlib.runs.spec import Job
 from vitlib.training.loop import Examples
-from vitlib.training.setups import Setup, count_parameters
+from vitlib.training.setup import Setup, count_parameters
 
 
 def _inputs(digits: Tensor, backgrounds: Tensor, blend: str) -> Tensor:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from vitlib.analysis.baselines import no_pixel_accuracies
+from vitlib.data.baselines import no_pixel_accuracies
 from vitlib.runs.spec import Job
 from vitlib.runs.store import CHECKPOINT, Store
 from vitlib.training.device import clock, hardware, reusing_memory

@@ -9,11 +9,11 @@ from vitlib.data.catalog import READERS
 from vitlib.data.dataset import Dataset
 from vitlib.data.splits import Split, balanced_subset, grouped_split, nested_subset, random_split
 from vitlib.errors import VitlibError
+from vitlib.launch.base import Study
+from vitlib.launch.options import items
 from vitlib.models.weights import Weights, resolve
 from vitlib.runs.profiles import TRANSFER, transfer_recipe
 from vitlib.runs.spec import About, Job, RunSpec
-from vitlib.studies.base import Study
-from vitlib.studies.options import items
 
 MODES = ("frozen", "regular", "scratch")
 SIZES = {"small": 0.25, "medium": 0.5, "large": 1.0}

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from vitlib.data import duplicates
 from vitlib.data.cache import RowCache, chunks, in_threads
 from vitlib.data.dataset import DECODING, Dataset, pixel_cache
-from vitlib.data.folder import Folder
 from vitlib.data.images import open_rgb, resized
-from vitlib.data.scan import clean
 from vitlib.errors import VitlibError, listing
+from vitlib.own import duplicates
+from vitlib.own.folder import Folder
+from vitlib.own.scan import clean
 from vitlib.progress import Progress
 
 

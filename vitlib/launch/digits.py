@@ -11,11 +11,11 @@ from vitlib.data.dataset import Dataset
 from vitlib.data.splits import Split, balanced_subset, stratified_order
 from vitlib.errors import VitlibError, check_choice
 from vitlib.files import digest
+from vitlib.launch.base import Study
+from vitlib.launch.options import items, whole
 from vitlib.runs.labels import LENET
 from vitlib.runs.profiles import DIGITS, digits_recipe
 from vitlib.runs.spec import About, Job, RunSpec
-from vitlib.studies.base import Study
-from vitlib.studies.options import items, whole
 
 LAYERS = ("Conv2d", "Mha2d")
 

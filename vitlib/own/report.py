@@ -11,8 +11,8 @@ import pandas as pd
 
 from vitlib.analysis.contrasts import Contrast, at_best_epoch
 from vitlib.analysis.stats import balanced_accuracy, holm
-from vitlib.data.audit import Audit
 from vitlib.files import write_text
+from vitlib.own.audit import Audit
 from vitlib.report import tables, transfer, words
 from vitlib.report.blocks import Block, note, pictures, stylesheet, table
 from vitlib.report.chapter import caveats, finished

@@ -11,23 +11,23 @@ import numpy as np
 import pandas as pd
 
 from vitlib.data import splits
-from vitlib.data.audit import Audit, audit, require_outside
-from vitlib.data.catalog import label_sheet, load_dataset
-from vitlib.data.folder import read_folder
 from vitlib.errors import VitlibError
 from vitlib.files import cache_dir, runs_dir
+from vitlib.launch.base import prepare, require_finished
+from vitlib.launch.local import disk_errors, run_locally, unfinished
+from vitlib.launch.options import checked, items
+from vitlib.launch.transfer import MODES, transfer_job
 from vitlib.models.weights import Weights, resolve
+from vitlib.own import report
+from vitlib.own.audit import Audit, audit, require_outside
+from vitlib.own.folder import read_folder
+from vitlib.own.loading import label_sheet, load_dataset
 from vitlib.progress import say
-from vitlib.report import comparison
 from vitlib.report.blocks import note, show, stylesheet
-from vitlib.runs.execute import disk_errors, run_locally, unfinished
 from vitlib.runs.frame import load_with_failures
 from vitlib.runs.profiles import TRANSFER
 from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
-from vitlib.studies.base import prepare, require_finished
-from vitlib.studies.options import checked, items
-from vitlib.studies.transfer import MODES, transfer_job
 
 PathLike = str | os.PathLike[str]
 Arm = tuple[str, str, Weights]  # family, mode, backbone
@@ -137,15 +137,15 @@ def _jobs(
 def _run(
     found: Audit, parts: list[splits.Split], jobs: list[Job], options: dict, out: Path, device: str
 ) -> Comparison:
+    from vitlib.own.final import train_final
     from vitlib.training.device import choose_devices
-    from vitlib.training.final import train_final
 
     store, devices = Store(out), choose_devices(device)
     if todo := unfinished(jobs, store):
         prepare(todo)
         run_locally(todo, store, devices)
     runs = load_with_failures(out, only={job.spec.run_id for job in jobs})
-    if not (arms := comparison.summarise(runs, len(parts))):
+    if not (arms := report.summarise(runs, len(parts))):
         require_finished(jobs, store)
 
     best = max(arms, key=lambda arm: arm.validation)
@@ -157,8 +157,8 @@ def _run(
     arm = (model.about.family, model.spec.mode, model.weights)
     with disk_errors():
         train_final(transfer_job(found.dataset, whole, 0, *arm, options), out, devices[0])
-        result = Comparison(comparison.verdict(arms), comparison.results(arms), out)
-        comparison.write(out, found, runs, arms, best)
+        result = Comparison(report.verdict(arms), report.results(arms), out)
+        report.write(out, found, runs, arms, best)
     say(f"\n{result.verdict}\n\nReport: {result.report}")
     require_finished(jobs, store)
     return result
@@ -185,4 +185,4 @@ def compare_in_notebook(parameters: Mapping[str, Any]) -> None:
     for key in {"folder", "labels", "out", "group"} & options.keys():
         options[key] = str(options[key])  # papermill makes a number of a name like 2024
     result = compare(options.pop("folder", None) or _demo_folder(), **options)
-    show([comparison.embedded(result.report)])
+    show([report.embedded(result.report)])

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from vitlib.data.images import SUFFIXES
-from vitlib.data.scan import clean
-from vitlib.data.tabular import Rows, readings
 from vitlib.errors import VitlibError, listing
+from vitlib.own.scan import clean
+from vitlib.own.tabular import Rows, readings
 
 _FILE_WORDS = "file filename filepath path image imagename imagepath imagefile imageid img photo"
 _LABEL_WORDS = "label labels class classname category target diagnosis klasse classe clase"

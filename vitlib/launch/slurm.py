@@ -16,8 +16,8 @@ from filelock import FileLock
 
 from vitlib.errors import VitlibError, listing
 from vitlib.files import write_text
+from vitlib.launch.local import watch, work
 from vitlib.progress import say
-from vitlib.runs.execute import watch, work
 from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
 

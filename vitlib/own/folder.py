@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from vitlib.data.dataset import Dataset, FileImages
-from vitlib.data.scan import Scan, clean, natural, scan
-from vitlib.data.sheet import Sheet, read_sheet
 from vitlib.errors import VitlibError, listing
+from vitlib.own.scan import Scan, clean, natural, scan
+from vitlib.own.sheet import Sheet, read_sheet
 
 _PARTS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
 

@@ -7,8 +7,8 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
-from vitlib.data.scan import clean
 from vitlib.errors import VitlibError
+from vitlib.own.scan import clean
 
 Rows = list[tuple[int, list[str]]]  # each with its line number
 # What spreadsheets save as plain CSV, by locale.

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from vitlib.data.catalog import READERS, is_present, load_dataset
+from vitlib.data.catalog import READERS, built_in, is_present
 from vitlib.data.dataset import Dataset
 from vitlib.errors import VitlibError, listing
 from vitlib.files import data_dir, runs_dir
+from vitlib.launch.local import disk_errors, run_locally, unfinished
+from vitlib.launch.options import COMMON, checked
 from vitlib.progress import say
-from vitlib.runs.execute import disk_errors, run_locally, unfinished
 from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
-from vitlib.studies.options import COMMON, checked
 
 
 class Study:
@@ -66,7 +66,7 @@ class Study:
     def dataset(self, name: str, task: str | None = None) -> Dataset:
         task = task or READERS[name].tasks[0]
         if (name, task) not in self._datasets:
-            data = load_dataset(name, task=task, data=self.options["data"])
+            data = built_in(name, task=task, data=self.options["data"])
             if self.trains and data.caveat and not any(n == name for n, _ in self._datasets):
                 fetch = f" `vitlib fetch {name}` gets the real one." if data.synthetic else ""
                 say(f"Data: {data.caveat}.{fetch}")
@@ -79,7 +79,7 @@ class Study:
             return
         options, store = self.options, self.store
         if options["dry_run"]:
-            from vitlib.runs.estimate import dry_run
+            from vitlib.launch.estimate import dry_run
 
             dry_run(self.jobs, store, self._devices()[0])
             return
@@ -89,7 +89,7 @@ class Study:
         if not todo:
             return
         if options["executor"] == "slurm":
-            from vitlib.runs import slurm
+            from vitlib.launch import slurm
 
             slurm.check_slurm()
             prepare(todo)

@@ -1,0 +1,34 @@
+"""`vitlib check`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from vitlib.cli.options import Column, Encoding, Folds, Group, Images, Labels, Near, Skip
+from vitlib.files import cache_dir
+
+
+def check(
+    folder: Images,
+    labels: Labels = None,
+    group: Group = None,
+    file_column: Column = None,
+    label_column: Column = None,
+    encoding: Encoding = None,
+    folds: Folds = 5,
+    skip_unreadable: Skip = False,
+    near_duplicates: Near = True,
+    full: Annotated[bool, typer.Option("--full", help="Do not shorten long lists.")] = False,
+) -> None:
+    """Count classes, and find unreadable files, duplicates and conflicting labels."""
+    from vitlib.own.audit import audit, require_outside
+    from vitlib.own.folder import read_folder
+    from vitlib.own.loading import label_sheet
+
+    require_outside(folder, cache_dir())
+    sheet = label_sheet(labels, group, file_column, label_column, encoding)
+    found = audit(read_folder(folder, sheet), near_duplicates)
+    print(found.summary(sys.maxsize if full else 20), flush=True)
+    found.require_usable(folds, skip_unreadable)
+    print("Ready for `vitlib compare`.")

@@ -1,0 +1,33 @@
+"""`vitlib fetch`."""
+
+from typing import Annotated
+
+import typer
+
+from vitlib.errors import VitlibError, check_choice
+from vitlib.files import data_dir
+
+
+def fetch(
+    name: Annotated[str, typer.Argument(help="kitti, cifar10, smallnorb or mnist.")],
+    mirror: Annotated[str | None, typer.Option(help="Another address with the same files.")] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Download even if a copy is there.")
+    ] = False,
+) -> None:
+    """Download a data set into VITLIB_DATA, and verify it."""
+    from dataclasses import replace
+
+    from vitlib.data import fetch as remote
+    from vitlib.data.catalog import built_in, intact_copy
+
+    check_choice("data set", name, remote.SOURCES)
+    if mirror and not mirror.startswith(("http://", "https://")):
+        raise VitlibError(f"--mirror must begin with http:// or https://, not {mirror!r}.")
+    source = replace(remote.SOURCES[name], url=mirror or remote.SOURCES[name].url)
+    print(remote.describe(source), flush=True)
+    if not force and intact_copy(name):
+        print(f"An intact copy is already under {data_dir()}; --force downloads it anyway.")
+        return
+    remote.fetch(source, data_dir() / name)
+    print(f"{len(built_in(name, data='real')):,} images are ready in {data_dir() / name}")

@@ -1,0 +1,15 @@
+"""Options that `check` and `compare` share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Images = Annotated[Path, typer.Argument(help="One folder per class, or any folder with --labels.")]
+Labels = Annotated[Path | None, typer.Option(help="A CSV, TSV or xlsx sheet of files and labels.")]
+Group = Annotated[str | None, typer.Option(help="A column, such as patient, never to be divided.")]
+Column = Annotated[str | None, typer.Option(help="Its header, if it cannot be told by itself.")]
+Encoding = Annotated[str | None, typer.Option(help="The sheet's encoding, such as cp1250.")]
+Folds = Annotated[int, typer.Option(min=2, help="Folds of cross-validation.")]
+Skip = Annotated[bool, typer.Option("--skip-unreadable", help="Go on without unreadable images.")]
+Near = Annotated[bool, typer.Option(help="Keep near duplicates on one side of every split.")]

@@ -1,0 +1,1 @@
+"""An experiment to jobs, and jobs to processes, GPUs or Slurm."""

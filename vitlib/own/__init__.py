@@ -1,0 +1,1 @@
+"""Check, compare, predict and export, for a user's own images."""

@@ -1,1 +1,0 @@
-"""From notebook parameters to lists of runs."""
