@@ -17,6 +17,7 @@ parse:
 sphinx:
   local_extensions:
     vitlib_book: book/_ext
+    vitlib_offline: book/_ext
   config:
     bibtex_reference_style: author_year
     html_math_renderer: mathml

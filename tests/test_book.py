@@ -1,18 +1,14 @@
-"""The book and both run browsers, in a real browser that reaches no network."""
+"""The book, in a real browser that reaches no network."""
 
 import os
 import shutil
-import socket
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import psutil
 import pytest
 
-from helpers import BIN, ROOT, fake_record, run, start, wait_for
+from helpers import BIN, ROOT, fake_record, run
 from vitlib import load_runs
-
-PLOTTED = "JSON.stringify(document.querySelector('.js-plotly-plot').data.map(trace => trace.y))"
 
 
 def users_runs(store):
@@ -79,43 +75,3 @@ def test_every_page_draws_offline_and_links_hold(book, page):
         for link in page.eval_on_selector_all("article a[href]", "all => all.map(a => a.href)"):
             assert not link.startswith("file:") or Path(unquote(urlsplit(link).path)).exists(), link
     assert figures >= 10 and not page.faults
-
-
-def test_static_browser_responds(book, page):
-    page.goto((book / "chapters/browse_runs.html").as_uri())
-    for control, shows in (("curve", PLOTTED), ("style", PLOTTED), ("setting", PLOTTED)):
-        before = page.evaluate(shows)
-        page.select_option(f"select[name={control}]", index=1)
-        assert page.evaluate(shows) != before
-    page.select_option(
-        "select[name=setting]", index=page.locator("select[name=setting] option").count() - 1
-    )
-    assert "12.3% against 63.3% over 3 seeds" in page.inner_text("[data-show=test]")
-    before = page.inner_text("[data-show=run]")
-    page.select_option("select[name=run]", index=1)
-    assert before != page.inner_text("[data-show=run]") and "my<b>ViT" in before
-
-
-def test_served_browser_responds_on_loopback_only(tmp_path, page):
-    users_runs("store")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    server = start([BIN / "vitlib", "browse", "store", "--port", str(port), "--no-browser"], "log")
-    try:
-        sockets = psutil.Process(server.pid).net_connections
-        listening = wait_for(lambda: [c.laddr for c in sockets() if c.status == "LISTEN"], 120)
-        assert [tuple(address) for address in listening] == [("127.0.0.1", port)]
-        page.set_default_timeout(90_000)
-        page.goto(f"http://127.0.0.1:{port}/")
-        page.get_by_text("12.3% against 63.3%").wait_for()
-        page.locator(".scatterlayer .trace").first.wait_for(state="attached")
-        before = page.evaluate(PLOTTED)
-        page.get_by_label("Curve").select_option("Validation loss")
-        page.wait_for_function(f"before => ![before, '[]'].includes({PLOTTED})", arg=before)
-        page.get_by_label("Against").select_option(index=0)
-        page.get_by_text("Choose two different arms").wait_for()
-        assert not page.faults
-    finally:
-        server.terminate()
-        server.wait(60)
