@@ -9,8 +9,8 @@ import pytest
 
 from helpers import BIN, run
 from vitlib import load_dataset
-from vitlib.data.fetch import SOURCES, fetch
-from vitlib.data.standins import standin
+from vitlib.data.catalog import SOURCES, standin
+from vitlib.data.fetch import fetch
 from vitlib.errors import VitlibError
 
 
@@ -45,7 +45,7 @@ def server(monkeypatch):
 def publish(server, name):
     """The real source's files, with the stand-in's content."""
     home, remotes = standin(name) / name, []
-    for remote in SOURCES[name].files:
+    for remote in SOURCES[name].download.files:
         if remote.unpack:
             with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
                 for path in (home / remote.unpack).iterdir():
@@ -57,7 +57,7 @@ def publish(server, name):
         remotes.append(
             replace(remote, size=len(content), sha256=hashlib.sha256(content).hexdigest())
         )
-    return replace(SOURCES[name], url=server.url, files=tuple(remotes))
+    return replace(SOURCES[name].download, url=server.url, files=tuple(remotes))
 
 
 @pytest.mark.parametrize("ranges", [True, False])

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from vitlib import load_dataset, read_image
-from vitlib.data import cifar, smallnorb
-from vitlib.data.standins import standin
+from vitlib.data.catalog import standin
+from vitlib.data.sets import cifar, smallnorb
 from vitlib.errors import VitlibError
 
 

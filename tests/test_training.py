@@ -12,7 +12,7 @@ from helpers import outcomes, texture, tiny_timm
 from vitlib import load_runs
 from vitlib.data import dataset
 from vitlib.data.cache import RowCache
-from vitlib.data.standins import standin
+from vitlib.data.catalog import standin
 from vitlib.errors import VitlibError
 from vitlib.launch.transfer import TransferStudy
 from vitlib.models.backbones import Backbone

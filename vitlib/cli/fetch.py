@@ -9,7 +9,7 @@ from vitlib.files import data_dir
 
 
 def fetch(
-    name: Annotated[str, typer.Argument(help="kitti, cifar10, smallnorb or mnist.")],
+    name: Annotated[str, typer.Argument(help="A data set, such as kitti, cifar10, smallnorb or mnist.")],
     mirror: Annotated[str | None, typer.Option(help="Another address with the same files.")] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Download even if a copy is there.")
@@ -19,12 +19,13 @@ def fetch(
     from dataclasses import replace
 
     from vitlib.data import fetch as remote
-    from vitlib.data.catalog import built_in, intact_copy
+    from vitlib.data.catalog import SOURCES, built_in, intact_copy
 
-    check_choice("data set", name, remote.SOURCES)
+    check_choice("data set", name, SOURCES)
     if mirror and not mirror.startswith(("http://", "https://")):
         raise VitlibError(f"--mirror must begin with http:// or https://, not {mirror!r}.")
-    source = replace(remote.SOURCES[name], url=mirror or remote.SOURCES[name].url)
+    download = SOURCES[name].download
+    source = replace(download, url=mirror or download.url)
     print(remote.describe(source), flush=True)
     if not force and intact_copy(name):
         print(f"An intact copy is already under {data_dir()}; --force downloads it anyway.")

@@ -1,41 +1,36 @@
-"""Find a data set by name: the real one, or its stand-in."""
+"""Find a built-in data set by name: the real one, or its stand-in."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import pkgutil
+import shutil
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
-from vitlib.data import cifar, kitti, mnist, smallnorb
+from filelock import FileLock
+
+from vitlib.data import sets
 from vitlib.data.dataset import Dataset
+from vitlib.data.samples import Random
+from vitlib.data.source import Source
 from vitlib.errors import VitlibError, check_choice
-from vitlib.files import data_dir
+from vitlib.files import cache_dir, data_dir
 
-
-@dataclass(frozen=True)
-class Reader:
-    title: str
-    locate: Callable[[Path], Path | None]
-    read: Callable[[Path, str], Dataset]
-    tasks: tuple[str, ...]  # the first is the default
-
-
-READERS = {
-    "kitti": Reader("KITTI", kitti.locate, kitti.read, kitti.TASKS),
-    "cifar10": Reader("CIFAR-10", cifar.locate, cifar.read, ("category",)),
-    "smallnorb": Reader("smallNORB", smallnorb.locate, smallnorb.read, tuple(smallnorb.CLASSES)),
-    "mnist": Reader("MNIST", mnist.locate, mnist.read, ("digit",)),
+STANDINS = 1  # raise when a stand-in's drawing changes, to retire the cached ones
+_MODULES = (f"{sets.__name__}.{module.name}" for module in pkgutil.iter_modules(sets.__path__))
+SOURCES: dict[str, Source] = {
+    each.SOURCE.name: each.SOURCE for each in map(import_module, _MODULES)
 }
-SOURCES = ("auto", "real", "synthetic")
 
 
 def is_present(name: str) -> bool:
-    return READERS[name].locate(data_dir()) is not None
+    return SOURCES[name].locate(data_dir()) is not None
 
 
 def intact_copy(name: str) -> bool:
     """Whether a whole, lossless copy is present, with its groups, and every image decodes."""
     try:
         data = built_in(name, data="real")
-        if data.caveat or (name == "kitti" and data.groups is None):
+        if data.caveat or (SOURCES[name].groups_from and data.groups is None):
             return False
         data.pixels(224)
     except VitlibError:
@@ -44,20 +39,33 @@ def intact_copy(name: str) -> bool:
 
 
 def built_in(name: str, task: str | None = None, data: str = "auto") -> Dataset:
-    reader = READERS[name]
-    task = task or reader.tasks[0]
-    check_choice(f"{reader.title} task", task, reader.tasks)
-    check_choice("data", data, SOURCES)
-    if data != "synthetic" and (place := reader.locate(data_dir())):
-        return reader.read(place, task)
+    source = SOURCES[name]
+    task = task or source.tasks[0]
+    check_choice(f"{source.title} task", task, source.tasks)
+    check_choice("data", data, ("auto", "real", "synthetic"))
+    if data != "synthetic" and (place := source.locate(data_dir())):
+        return source.read(place, task)
     if data == "real":
         raise VitlibError(
-            f"{reader.title} is not under {data_dir()}. Run `vitlib fetch {name}`, or set "
+            f"{source.title} is not under {data_dir()}. Run `vitlib fetch {name}`, or set "
             "VITLIB_DATA to the folder that holds it."
         )
-    from vitlib.data.standins import standin
-
-    place = reader.locate(standin(name))
+    place = source.locate(standin(name))
     assert place is not None
-    caveat = f"generated stand-in, not {reader.title}"
-    return replace(reader.read(place, task), synthetic=True, caveat=caveat)
+    caveat = f"generated stand-in, not {source.title}"
+    return replace(source.read(place, task), synthetic=True, caveat=caveat)
+
+
+def standin(name: str) -> Path:
+    """A data root that holds the stand-in for ``name``, drawn on first use."""
+    root = cache_dir() / f"standins-{STANDINS}"
+    if not (root / name).exists():
+        root.mkdir(parents=True, exist_ok=True)
+        with FileLock(root / f".{name}.lock"):
+            if not (root / name).exists():
+                partial = root / f".{name}.partial"
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
+                SOURCES[name].draw_standin(partial, Random(0))
+                partial.rename(root / name)
+    return root

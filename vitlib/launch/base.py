@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from vitlib.data.catalog import READERS, built_in, is_present
+from vitlib.data.catalog import SOURCES, built_in, is_present
 from vitlib.data.dataset import Dataset
 from vitlib.errors import VitlibError, listing
 from vitlib.files import data_dir, runs_dir
@@ -50,7 +50,7 @@ class Study:
             return "quick", ""
         if options["data"] == "synthetic":
             return "quick", "stand-in data was asked for"
-        if absent := [READERS[name].title for name in needs if not is_present(name)]:
+        if absent := [SOURCES[name].title for name in needs if not is_present(name)]:
             return "quick", f"{' and '.join(absent)} not found under {data_dir()}"
         if options["executor"] == "slurm" and options["slurm_gpus"]:
             return "paper", "Slurm gives each run a GPU, and the real data is present"
@@ -64,7 +64,7 @@ class Study:
         return choose_devices(str(self.options["device"]))
 
     def dataset(self, name: str, task: str | None = None) -> Dataset:
-        task = task or READERS[name].tasks[0]
+        task = task or SOURCES[name].tasks[0]
         if (name, task) not in self._datasets:
             data = built_in(name, task=task, data=self.options["data"])
             if self.trains and data.caveat and not any(n == name for n, _ in self._datasets):

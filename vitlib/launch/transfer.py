@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from vitlib.data.catalog import READERS
+from vitlib.data.catalog import SOURCES
 from vitlib.data.dataset import Dataset
 from vitlib.data.splits import Split, balanced_subset, grouped_split, nested_subset, random_split
 from vitlib.errors import VitlibError
@@ -28,7 +28,7 @@ class TransferStudy(Study):
         self, experiment: str, dataset: str, parameters: Mapping[str, Any], **defaults: Any
     ) -> None:
         super().__init__(experiment, [dataset], parameters, defaults)
-        self.name, tasks = dataset, READERS[dataset].tasks
+        self.name, tasks = dataset, SOURCES[dataset].tasks
         self.arms = _arms(self.options["arms"])
         self.sizes = items("size", self.options["size"], SIZES)
         self.tasks = items("task", self.options.get("task", tasks[0]), tasks)
@@ -84,7 +84,7 @@ def _split(data: Dataset, scheme: str, seed: int, test_share: float) -> Split:
     if data.groups is None:
         remedy = "Add the devkit's mapping folder (`vitlib fetch kitti` does), or use"
         raise VitlibError(
-            f"{READERS[data.name].title} has no groups here, which split=grouped needs. "
+            f"{SOURCES[data.name].title} has no groups here, which split=grouped needs. "
             f"{remedy if data.name == 'kitti' else 'Use'} split=random."
         )
     return grouped_split(data.labels, data.groups, seed, 0.16, test_share)

@@ -4,7 +4,7 @@ import os
 import warnings
 from pathlib import Path
 
-from vitlib.data.catalog import READERS, built_in
+from vitlib.data.catalog import SOURCES, built_in
 from vitlib.data.dataset import Dataset
 from vitlib.errors import VitlibError
 from vitlib.own.folder import read_folder
@@ -35,13 +35,13 @@ def load_dataset(
     the options after it apply to folders. Images that get no label are named in a warning.
     """
     sheet = label_sheet(labels, group, file_column, label_column, encoding)
-    if isinstance(name_or_folder, str) and name_or_folder in READERS:
+    if isinstance(name_or_folder, str) and name_or_folder in SOURCES:
         if sheet:
             raise VitlibError(f"Label sheets apply to folders; write ./{name_or_folder} for one.")
         return built_in(name_or_folder, task, data)
     if not Path(name_or_folder).expanduser().is_dir():
         raise VitlibError(
-            f"{str(name_or_folder)!r} is neither a folder nor one of {', '.join(READERS)}."
+            f"{str(name_or_folder)!r} is neither a folder nor one of {', '.join(SOURCES)}."
         )
     if task is not None:
         raise VitlibError("`task` applies to the built-in data sets, not to folders.")

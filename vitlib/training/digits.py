@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from vitlib.data.backgrounds import assign, compose, to_side
 from vitlib.data.dataset import Dataset
-from vitlib.data.standins import sample_scenes
+from vitlib.data.samples import sample_scenes
 from vitlib.models.lenet import lenet
 from vitlib.models.mha2d import Mha2d
 from vitlib.runs.spec import Job

@@ -8,10 +8,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
+from PIL import ImageDraw
 
 from vitlib.data.binary import damaged
 from vitlib.data.dataset import ArrayImages, Dataset, FileImages
 from vitlib.data.images import SUFFIXES
+from vitlib.data.samples import Random, colour_between, crop
+from vitlib.data.source import Download, Remote, Source
 from vitlib.errors import VitlibError
 
 CLASSES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
@@ -125,3 +128,45 @@ def _class_folders(home: Path, task: str) -> Dataset:
         caveat="; ".join(notes),
         columns={"test": np.array(is_test)},
     )
+
+
+def _shapes(folder: Path, rng: Random) -> None:
+    """Five shapes, filled or outlined, on crops of scikit-learn's two sample photographs."""
+    batches = folder / "cifar-10-batches-bin"
+    batches.mkdir()
+    for name in BATCHES:
+        records = []
+        for label in np.arange(140) % 10:
+            image = crop(rng, 96).point(lambda value: value * 0.7)
+            corners, dent = ((3, 1), (4, 1), (24, 1), (10, 0.45), (8, 0.35))[label // 2]
+            angles = np.arange(corners) * 2 * np.pi / corners + rng.uniform(0, 2 * np.pi)
+            radii = rng.uniform(28, 42) * np.where(np.arange(corners) % 2, dent, 1)
+            points = np.c_[radii * np.cos(angles), radii * np.sin(angles)] + rng.uniform(40, 56, 2)
+            colour = colour_between(rng, 110)
+            fill = colour if label % 2 else None
+            ImageDraw.Draw(image).polygon(points.ravel().tolist(), fill, colour, width=4)
+            planes = np.asarray(image.reduce(3)).transpose(2, 0, 1)
+            records.append(bytes([label]) + planes.tobytes())
+        (batches / f"{name}.bin").write_bytes(b"".join(records))
+
+
+SOURCE = Source(
+    name="cifar10",
+    title="CIFAR-10",
+    tasks=("category",),
+    images=60_000,
+    locate=locate,
+    read=read,
+    draw_standin=_shapes,
+    download=Download(
+        "https://www.cs.toronto.edu/~kriz",
+        "CIFAR-10, by Krizhevsky, Nair and Hinton. Licence: see their page, and cite them.",
+        (
+            Remote(
+                "cifar-10-binary.tar.gz",
+                170052171,
+                "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",
+            ),
+        ),
+    ),
+)

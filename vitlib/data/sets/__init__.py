@@ -1,0 +1,1 @@
+"""The built-in data sets. Each module describes one, as its ``SOURCE``."""
