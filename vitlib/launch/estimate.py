@@ -14,9 +14,9 @@ from vitlib.progress import duration, say
 from vitlib.runs.spec import Job
 from vitlib.runs.store import CHECKPOINT, Store
 from vitlib.training.device import clock, hardware
-from vitlib.training.features import extractor
 from vitlib.training.loop import Trainer, epochs_done
 from vitlib.training.setups import set_up
+from vitlib.training.transfer import cached_layers
 
 
 def _timed(action: Callable[[], object], device: torch.device) -> float:
@@ -55,7 +55,7 @@ def dry_run(jobs: Sequence[Job], store: Store, device_name: str) -> float:
         if state == "done":
             say(f"done     {job.label}")
             continue
-        shape = {key: value for key, value in spec.options.items() if key != "backgrounds"}
+        shape = {k: v for k, v in spec.options.items() if k not in ("backgrounds", "train_share")}
         kind = digest([spec.weights, spec.mode, spec.image_size, spec.gray, shape])
         if kind not in speeds:
             speeds[kind] = per_image(job, device)
@@ -63,8 +63,7 @@ def dry_run(jobs: Sequence[Job], store: Store, device_name: str) -> float:
         epochs = spec.recipe.epochs - epochs_done(store.folder(spec.run_id) / CHECKPOINT)
         seconds = epochs * (train * len(split.train) + evaluate * len(split.val))
         seconds += evaluate * len(split.test) * (1 if job.weights else 3)
-        if job.weights and spec.mode == "frozen":
-            extract = extractor(job.weights, spec.image_size, spec.gray, device)
+        if extract := cached_layers(job, device):
             new = set(extract.missing(job.dataset)) - counted.setdefault(kind, set())
             counted[kind] |= new
             sample = job.dataset.take(split.train[: spec.recipe.batch_size])

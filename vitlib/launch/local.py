@@ -26,7 +26,12 @@ def unfinished(jobs: Sequence[Job], store: Store) -> list[Job]:
                 if ours:
                     store.tidy(run_id, finished=True)
     # Seed by seed, so that pairs and a time estimate exist early; a frozen arm's seeds together.
-    return sorted(todo, key=lambda job: -1 if job.spec.mode == "frozen" else job.spec.seed)
+    return sorted(todo, key=lambda job: -1 if _head_only(job) else job.spec.seed)
+
+
+def _head_only(job: Job) -> bool:
+    """Such runs share their features, and take no time once those are cached."""
+    return job.spec.mode == "frozen" and "batch_norm" not in job.spec.options
 
 
 def attempt(job: Job, store: Store, device: str, since: float, prefix: str = "") -> str | None:
@@ -73,7 +78,7 @@ def _time_left(todo: Sequence[Job], seconds: dict[str, float], workers: int) -> 
 
 
 def _arm(job: Job) -> str:
-    shape = [job.spec.options.get(key) for key in ("depth", "heads")]
+    shape = [job.spec.options.get(key) for key in ("depth", "heads", "batch_norm")]
     return f"{job.about.family} {job.spec.mode} {job.about.size} {job.spec.recipe.epochs} {shape}"
 
 
@@ -90,7 +95,7 @@ def work(jobs: Sequence[Job], store: Store, device: str, since: float, workers: 
                 outcome = attempt(job, store, device, since, prefix)
                 if outcome:
                     todo.remove(job)
-                if outcome == "here" and job.spec.mode != "frozen":  # features are shared
+                if outcome == "here" and not _head_only(job):
                     seconds[_arm(job)] = time.monotonic() - start
             if todo:
                 if not waiting:

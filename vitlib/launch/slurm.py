@@ -26,12 +26,17 @@ _MOST_PER_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
 
 @dataclass(frozen=True)
 class Resources:
-    partition: str | None
-    account: str | None
-    gpus: int  # per run
-    cpus: int
-    minutes: int
-    memory_gb: int | None
+    partition: str | None = None
+    account: str | None = None
+    gpus: int = 1  # per run
+    cpus: int = 4
+    minutes: int = 240
+    memory_gb: int | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    gpu_type: str | None = None
+    array_limit: int | None = None  # the most runs at once
+    setup: str | None = None  # shell lines that each job runs first
 
 
 class _Task(submitit.helpers.Checkpointable):
@@ -107,10 +112,15 @@ def _submit(
     if len(new) < len(jobs):
         say(f"Reattached to {len(jobs) - len(new)} runs in Slurm's queue.")
     executor = submitit.SlurmExecutor(ledger.parent, max_num_timeout=100)
+    card = f"gpu:{resources.gpu_type}" if resources.gpu_type else "gpu"
     wanted = {
         "partition": resources.partition,
         "account": resources.account,
-        "gres": f"gpu:{resources.gpus}" if resources.gpus else None,
+        "qos": resources.qos,
+        "constraint": resources.constraint,
+        "gres": f"{card}:{resources.gpus}" if resources.gpus else None,
+        "array_parallelism": resources.array_limit,
+        "setup": resources.setup and [resources.setup],
         "mem": f"{resources.memory_gb}G" if resources.memory_gb else None,
     }
     executor.update_parameters(

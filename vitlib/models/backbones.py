@@ -21,7 +21,7 @@ class Backbone(nn.Module):
 
     def __init__(self, weights: Weights, image_size: int, gray: bool = False) -> None:
         super().__init__()
-        self.image_size, self.gray = image_size, gray
+        self.name, self.image_size, self.gray = weights.name, image_size, gray
         self.is_timm = weights.library == "timm"
         self.register_buffer("mean", 255 * torch.tensor(weights.mean).view(-1, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(weights.std).view(-1, 1, 1))

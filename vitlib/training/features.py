@@ -1,41 +1,60 @@
-"""A frozen backbone sees each image once, whatever the epoch, seed, split or subset."""
+"""Frozen layers see each image once, whatever the epoch, seed, split, task or subset."""
 
+import math
+import shutil
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import torch
 
 from vitlib.data.cache import RowCache, chunks
 from vitlib.data.dataset import DECODING, Dataset
-from vitlib.files import digest
+from vitlib.errors import VitlibError
+from vitlib.files import cache_dir, digest
 from vitlib.models.backbones import Backbone
+from vitlib.models.top import Top
 from vitlib.models.weights import Weights
 from vitlib.training.device import autocast, clock, half_precision, hardware, place
 
 
 @dataclass(frozen=True)
 class Features:
-    values: np.ndarray  # images × width
+    read: Callable[[np.ndarray], np.ndarray]  # those at some positions, from the disk
     seconds: np.ndarray  # what each image cost, whenever it was extracted
     same_hardware: bool
 
+    @cached_property
+    def values(self) -> np.ndarray:
+        """Images × width."""
+        return self.read(np.arange(len(self.seconds)))
+
 
 class Extractor:
-    """One frozen backbone at one input size, with its cache."""
+    """One frozen backbone at one input size, with its cache; with ``top``, all but its top."""
 
-    def __init__(self, weights: Weights, image_size: int, gray: bool, device: torch.device) -> None:
+    def __init__(
+        self, weights: Weights, image_size: int, gray: bool, device: torch.device, top: bool = False
+    ) -> None:
         self.weights, self.device = weights, device
         self.backbone = Backbone(weights, image_size, gray)
+        self._frozen: Callable[[torch.Tensor], torch.Tensor] = self.backbone
+        self._shape: tuple[int, ...] = (self.backbone.width,)
+        self._cut: list[str] = []
+        if top:
+            upper = Top(self.backbone)
+            self._frozen, self._cut = upper.below, [upper.first]
+            self._shape = self.forward(np.zeros((1, image_size, image_size, 3), np.uint8)).shape[1:]
         # Kept in each row beside its cost; 24 bits fit a float32 exactly.
         self._machine = zlib.crc32(hardware(device).encode()) >> 8
 
     def _cache(self, dataset: Dataset) -> RowCache:
         size, gray = self.backbone.image_size, self.backbone.gray
-        precision = str(half_precision(self.device))
-        name = digest([self.weights.revision, size, dataset.images.side(size), gray, precision])
-        return RowCache(f"features-{DECODING}/{name}", (self.backbone.width + 2,), np.float32)
+        seen = [size, dataset.images.side(size), gray, str(half_precision(self.device))]
+        name = digest([self.weights.revision, *seen, *self._cut])
+        return RowCache(f"features-{DECODING}/{name}", (math.prod(self._shape) + 2,), np.float32)
 
     def missing(self, dataset: Dataset) -> list[bytes]:
         return [dataset.keys[i] for i in self._cache(dataset).missing(dataset.keys)]
@@ -45,26 +64,42 @@ class Extractor:
         # On a CPU, small batches keep activations in the processor's cache.
         batch = 64 if self.device.type != "cpu" or self.backbone.image_size < 128 else 8
         with torch.no_grad(), autocast(self.device):
-            parts = [self.backbone(x.to(self.device)) for x in torch.tensor(images).split(batch)]
+            parts = [self._frozen(x.to(self.device)) for x in torch.tensor(images).split(batch)]
         return torch.cat(parts).float().cpu().numpy()
 
     def __call__(self, dataset: Dataset) -> Features:
-        rows = self._cache(dataset)
+        rows, keys = self._cache(dataset), dataset.keys
         pixels = cache(lambda: dataset.pixels(self.backbone.image_size))
 
         def compute(positions: list[int]) -> np.ndarray:
             images = pixels()(positions)
             start = clock(self.device)
-            values = self.forward(images)
+            values = self.forward(images).reshape(len(images), -1)
             cost = (clock(self.device) - start) / len(images)
-            return np.hstack([values, np.tile([cost, self._machine], (len(images), 1))])
+            return np.hstack([values, np.tile(np.float32([cost, self._machine]), (len(images), 1))])
 
-        rows.fill(dataset.keys, compute, f"features of {self.weights.name}")
-        table = np.concatenate([rows.read(keys) for keys in chunks(dataset.keys, 4096)])
-        return Features(table[:, :-2], table[:, -2], bool((table[:, -1] == self._machine).all()))
+        def read(positions: np.ndarray) -> np.ndarray:
+            return rows.read([keys[i] for i in positions])[:, :-2].reshape(-1, *self._shape)
+
+        label = f"features of {self.weights.name}"
+        _check_room(4 * rows.shape[0] * len(rows.missing(keys)), label)
+        rows.fill(keys, compute, label)
+        costs = np.concatenate([rows.read(some)[:, -2:].copy() for some in chunks(keys, 128)])
+        return Features(read, costs[:, 0], bool((costs[:, 1] == self._machine).all()))
+
+
+def _check_room(size: int, label: str) -> None:
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    if size > (free := shutil.disk_usage(cache_dir()).free):
+        raise VitlibError(
+            f"The {label} need {size / 1e9:.1f} GB in {cache_dir()}, which has {free / 1e9:.1f} GB "
+            "free. Set VITLIB_CACHE to a larger disk, or use fewer or smaller images."
+        )
 
 
 @lru_cache(maxsize=1)
-def extractor(weights: Weights, image_size: int, gray: bool, device: torch.device) -> Extractor:
+def extractor(
+    weights: Weights, image_size: int, gray: bool, device: torch.device, top: bool = False
+) -> Extractor:
     """The last one is kept, since an arm's seeds follow one another."""
-    return Extractor(weights, image_size, gray, device)
+    return Extractor(weights, image_size, gray, device, top)

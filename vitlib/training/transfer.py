@@ -1,39 +1,74 @@
 """A backbone under a new head."""
 
+from collections import OrderedDict
 from collections.abc import Callable
+from copy import deepcopy
 
 import numpy as np
 import torch
 from torch import nn
 
 from vitlib.models.backbones import Backbone, Classifier, Head
+from vitlib.models.top import Top
 from vitlib.runs.spec import Job
-from vitlib.training.features import extractor
+from vitlib.training.features import Extractor, extractor
 from vitlib.training.loop import Examples
 from vitlib.training.setup import Setup, count_parameters
 
 
-def transfer_setup(job: Job, device: torch.device) -> Setup:
-    assert job.weights is not None
+def cached_layers(job: Job, device: torch.device) -> Extractor | None:
+    """The layers whose output is the same in every epoch, if any."""
     spec = job.spec
-    if spec.mode == "frozen":
-        extract = extractor(job.weights, spec.image_size, spec.gray, device)
-        features = extract(job.dataset)
+    if job.weights is None or spec.mode not in ("frozen", "top") or _batch_statistics(job):
+        return None
+    return extractor(job.weights, spec.image_size, spec.gray, device, spec.mode == "top")
+
+
+def _batch_statistics(job: Job) -> bool:
+    """The weights are frozen, but the backbone is left in training mode, BatchNorm included."""
+    return job.spec.mode == "frozen" and job.spec.options.get("batch_norm") == "train"
+
+
+def transfer_setup(job: Job, device: torch.device) -> Setup:
+    extract = cached_layers(job, device)
+    if extract is None:
+        return _from_pixels(job, device)
+    features = extract(job.dataset)
+    if job.spec.mode == "top":
+        classifier = _classifier(job, deepcopy(extract.backbone))
+        model = nn.Sequential(OrderedDict(top=Top(classifier.backbone), head=classifier.head))
+        setup = _setup(job, model, classifier, _reader(features.read, device), device)
+    else:
         values = torch.tensor(features.values, device=device)
         classifier = _classifier(job, extract.backbone)
-        if spec.recipe.standardise:
+        if job.spec.recipe.standardise:
             classifier.head.standardise(torch.tensor(features.values[job.split.train]))
         setup = _setup(job, classifier.head, classifier, lambda rows: values[rows], device)
-        setup.feature_seconds = float(features.seconds[np.r_[job.split.train, job.split.val]].sum())
-        setup.same_hardware = features.same_hardware
-        return setup
+    setup.feature_seconds = float(features.seconds[np.r_[job.split.train, job.split.val]].sum())
+    setup.same_hardware = features.same_hardware
+    return setup
+
+
+def _from_pixels(job: Job, device: torch.device) -> Setup:
+    assert job.weights is not None
+    spec = job.spec
     extractor.cache_clear()  # free the device
     torch.manual_seed(spec.seed)
     classifier = _classifier(job, Backbone(job.weights, spec.image_size, spec.gray))
-    pixels = job.dataset.pixels(spec.image_size)
-    return _setup(
-        job, classifier, classifier, lambda rows: torch.from_numpy(pixels(rows)).to(device), device
-    )
+    if _batch_statistics(job):
+        classifier.backbone.requires_grad_(False)
+        if spec.recipe.standardise:
+            extract = Extractor(job.weights, spec.image_size, spec.gray, device)
+            features = extract(job.dataset.take(job.split.train))
+            classifier.head.standardise(torch.tensor(features.values))
+    pixels = _reader(job.dataset.pixels(spec.image_size), device)
+    return _setup(job, classifier, classifier, pixels, device)
+
+
+def _reader(
+    read: Callable[[np.ndarray], np.ndarray], device: torch.device
+) -> Callable[[np.ndarray], torch.Tensor]:
+    return lambda rows: torch.from_numpy(read(rows)).to(device)
 
 
 def _classifier(job: Job, backbone: Backbone) -> Classifier:
