@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import functional
 
-MAX_KERNEL_WIDTH = 12  # heads of 16 are as fast in PyTorch's own fused attention
+MAX_KERNEL_WIDTH = 16
 
 
 def attend(qkv: Tensor) -> Tensor:
@@ -66,13 +66,15 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 def _spread(kernel: Callable[..., None], qkv: Tensor, *others: Tensor) -> None:
     """Share the (image, head) pairs among torch's number of threads; the result is the same."""
+    from vitlib.models.attention_kernel import layout
+
     images, _, _, heads, width = qkv.shape
     arrays = [tensor.detach().numpy() for tensor in (qkv, *others)]
     tasks, threads = images * heads, torch.get_num_threads()
     pieces = min(tasks, threads)
 
     def piece(index: int) -> None:
-        kernel(*arrays, (0,) * width, tasks * index // pieces, tasks * (index + 1) // pieces)
+        kernel(*arrays, layout(width), tasks * index // pieces, tasks * (index + 1) // pieces)
 
     helpers = [_pool(threads, os.getpid()).submit(piece, index) for index in range(1, pieces)]
     piece(0)
@@ -99,6 +101,6 @@ class _Kernel(torch.autograd.Function):
         qkv, out, stats = ctx.saved_tensors
         if torch.is_grad_enabled():  # a gradient of this gradient is wanted
             return torch.autograd.grad(with_weights(qkv)[0], qkv, grads, create_graph=True)[0]
-        d_qkv = torch.empty_like(qkv)
+        d_qkv = torch.zeros_like(qkv)
         _spread(attention_kernel.backward, qkv, out, stats, grads[0].contiguous(), d_qkv)
         return d_qkv

@@ -1,21 +1,26 @@
 """Explicit float32 vectors for Numba, which LLVM lowers to the processor's own.
 
 Numba vectorises a softmax only under fast-math flags that would also discard NaN. A *vector* is
-``LANES`` floats. A *stack* is a tuple of vectors, one per channel of a head; its length is part of
-its type, so loops over channels unroll and a stack lives in registers. Offsets count floats, and
-nothing here checks bounds.
+``LANES`` floats. Every value here is a *stack*, a tuple of vectors: its length is part of its type,
+so it lives in registers. ``like`` is any tuple of the wanted length. In arithmetic, a shorter
+second operand repeats. Offsets count floats, and nothing here checks bounds.
 """
 
-import operator
+import math
 from collections.abc import Callable
+from functools import partial, reduce
+from itertools import cycle, product
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, register_model
 
-LANES = 8
+# Numba keys its cache of compiled code by these same features.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES else 8
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
 
@@ -34,7 +39,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, _FLOATS)
 
 
-VECTOR = _Vector()
+_VECTOR = _Vector()
 
 
 def _emits(result: Any, arguments: tuple[Any, ...], build: Callable[..., Any]) -> Any:
@@ -51,7 +56,7 @@ def _emits(result: Any, arguments: tuple[Any, ...], build: Callable[..., Any]) -
         built = build(builder, *map(unpack, signature.args, values))
         if result is types.none:
             return context.get_dummy_value()
-        return context.make_tuple(builder, result, built) if isinstance(built, list) else built
+        return context.make_tuple(builder, result, built)
 
     return result(*arguments), generate
 
@@ -60,136 +65,154 @@ def _constant(value: float) -> Any:
     return ir.Constant(_FLOATS, [value] * LANES)
 
 
+def _call(builder: Any, name: str, result: Any, *values: Any, **flags: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+    return builder.call(function, values, **flags)
+
+
 def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
-    return builder.call(function, [a, b, c])
+    return _call(builder, "fmuladd", _FLOATS, a, b, c)
 
 
-def _address(builder: Any, data: Any, offset: Any, ahead: int = 0) -> Any:
-    return builder.gep(data, [builder.add(offset, offset.type(ahead))])
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    """``b`` where either is NaN."""
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _vector_at(builder: Any, data: Any, offset: Any, index: int = 0) -> Any:
-    return builder.bitcast(_address(builder, data, offset, index * LANES), _FLOATS.as_pointer())
+def _addresses(builder: Any, data: Any, offset: Any, step: Any, count: int) -> list[Any]:
+    first = builder.gep(data, [offset])
+    return [builder.gep(first, [builder.mul(step, step.type(i))]) for i in range(count)]
 
 
-def _splat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(_constant(0), scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.Constant(_INTS, None))
+def _vectors(builder: Any, *where: Any) -> list[Any]:
+    return [builder.bitcast(at, _FLOATS.as_pointer()) for at in _addresses(builder, *where)]
 
 
 def _stack(like: Any) -> Any:
-    return types.UniTuple(VECTOR, like.count)
-
-
-@intrinsic
-def splat(_: Any, scalar: Any) -> Any:
-    return _emits(VECTOR, (types.float32,), _splat)
-
-
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    return _emits(VECTOR, (array, types.intp), lambda b, a, o: b.load(_vector_at(b, a, o), align=4))
-
-
-@intrinsic
-def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
-    def build(b: Any, data: Any, at: Any, value: Any) -> None:
-        b.store(value, _vector_at(b, data, at), align=4)
-
-    return _emits(types.none, (array, types.intp, vector), build)
+    return types.UniTuple(_VECTOR, like.count)
 
 
 @intrinsic
 def zeros(_: Any, like: Any) -> Any:
-    return _emits(_stack(like), (like,), lambda b, each: [_constant(0) for _ in each])
+    """Negative ones, since adding those is a step that LLVM may leave out."""
+    return _emits(_stack(like), (like,), lambda b, each: [_constant(-0.0) for _ in each])
 
 
 @intrinsic
-def load_stack(_: Any, array: Any, offset: Any, like: Any) -> Any:
-    def build(b: Any, data: Any, at: Any, each: Any) -> Any:
-        return [b.load(_vector_at(b, data, at, i), align=4) for i in range(len(each))]
+def load(_: Any, array: Any, offset: Any, step: Any, like: Any) -> Any:
+    """Vectors that start ``step`` apart."""
 
-    return _emits(_stack(like), (array, types.intp, like), build)
+    def build(b: Any, data: Any, at: Any, step: Any, each: Any) -> Any:
+        return [b.load(vector, align=4) for vector in _vectors(b, data, at, step, len(each))]
+
+    return _emits(_stack(like), (array, types.intp, types.intp, like), build)
 
 
 @intrinsic
-def store_stack(_: Any, array: Any, offset: Any, stack: Any) -> Any:
-    def build(b: Any, data: Any, at: Any, vectors: Any) -> None:
-        for i, vector in enumerate(vectors):
-            b.store(vector, _vector_at(b, data, at, i), align=4)
+def splat(_: Any, array: Any, offset: Any, step: Any, like: Any) -> Any:
+    """Floats that lie ``step`` apart, each repeated across a vector."""
+
+    def build(b: Any, data: Any, at: Any, step: Any, each: Any) -> Any:
+        scalars = map(b.load, _addresses(b, data, at, step, len(each)))
+        firsts = (b.insert_element(_constant(0), x, ir.IntType(32)(0)) for x in scalars)
+        return [b.shuffle_vector(first, first, ir.Constant(_INTS, None)) for first in firsts]
+
+    return _emits(_stack(like), (array, types.intp, types.intp, like), build)
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, stack: Any) -> Any:
+    def build(b: Any, data: Any, at: Any, xs: Any) -> None:
+        for x, vector in zip(xs, _vectors(b, data, at, at.type(LANES), len(xs)), strict=True):
+            b.store(x, vector, align=4)
 
     return _emits(types.none, (array, types.intp, stack), build)
 
 
 @intrinsic
-def splat_stack(_: Any, array: Any, offset: Any, like: Any) -> Any:
-    """One token's channels, each repeated across the lanes."""
+def lane_sums(_: Any, stack: Any) -> Any:
+    """One float for each vector."""
 
-    def build(b: Any, data: Any, at: Any, each: Any) -> Any:
-        return [_splat(b, b.load(_address(b, data, at, i))) for i in range(len(each))]
+    def build(b: Any, xs: Any) -> Any:
+        zero = ir.FloatType()(-0.0)
+        return [
+            _call(b, "vector.reduce.fadd", zero.type, zero, x, fastmath=["reassoc"]) for x in xs
+        ]
 
-    return _emits(_stack(like), (array, types.intp, like), build)
-
-
-@intrinsic
-def dot(_: Any, left: Any, right: Any) -> Any:
-    """Lane by lane, the sum over channels of the products."""
-
-    def build(b: Any, xs: Any, ys: Any) -> Any:
-        total = b.fmul(xs[0], ys[0])
-        for x, y in zip(xs[1:], ys[1:], strict=True):
-            total = _fma(b, x, y, total)
-        return total
-
-    return _emits(VECTOR, (left, right), build)
+    return _emits(types.UniTuple(types.float32, stack.count), (stack,), build)
 
 
 @intrinsic
-def add_scaled(_: Any, total: Any, weight: Any, stack: Any) -> Any:
-    """``total + weight * stack``."""
-
-    def build(b: Any, sums: Any, w: Any, xs: Any) -> Any:
-        return [_fma(b, w, x, s) for s, x in zip(sums, xs, strict=True)]
-
-    return _emits(total, (total, weight, stack), build)
+def repeat(_: Any, stack: Any, like: Any) -> Any:
+    result = types.UniTuple(_VECTOR, stack.count * like.count)
+    return _emits(result, (stack, like), lambda b, xs, each: xs * len(each))
 
 
 @intrinsic
-def maximum(_: Any, left: Any, right: Any) -> Any:
-    return _emits(VECTOR, (left, right), lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+def add_product(_: Any, total: Any, left: Any, right: Any) -> Any:
+    """``total + left @ right``, for matrices listed row by row. Their lengths fix their shapes."""
+    inner = math.isqrt(left.count * right.count // total.count)
+    columns = right.count // inner
+
+    def build(b: Any, sums: Any, xs: Any, ys: Any) -> Any:
+        for i, at in product(range(inner), range(len(sums))):
+            row, column = divmod(at, columns)
+            sums[at] = _fma(b, xs[row * inner + i], ys[i * columns + column], sums[at])
+        return sums
+
+    return _emits(total, (total, left, right), build)
+
+
+def _folding(combine: Callable[..., Any]) -> Any:
+    """An intrinsic that combines the rows of ``stack`` into ``row``, column by column."""
+
+    @intrinsic
+    def fold(_: Any, row: Any, stack: Any) -> Any:
+        def build(b: Any, ys: Any, xs: Any) -> Any:
+            both = partial(combine, b)
+            return [both(reduce(both, xs[i :: len(ys)]), y) for i, y in enumerate(ys)]
+
+        return _emits(row, (row, stack), build)
+
+    return fold
+
+
+maximum, add_rows = _folding(_larger), _folding(ir.IRBuilder.fadd)
 
 
 @intrinsic
-def exp2(_: Any, vector: Any) -> Any:
-    """2**x for x ≤ 0. NaN stays NaN; below 2**-64 it is 0, which keeps slow subnormals out."""
+def exp2(_: Any, stack: Any) -> Any:
+    """A constant times 2**x, for x ≤ 0. The constant saves a product, and cancels in a softmax.
 
-    def build(b: Any, x: Any) -> Any:
+    NaN stays NaN. Below -64, x counts as -64, which keeps slow subnormals out.
+    """
+
+    def build(b: Any, xs: Any) -> Any:
         # Adding 1.5 × 2**23 rounds to an integer, which lands in the low bits with the bias 127.
-        magic = _constant(1.5 * 2**23 + 127)
-        rounded = b.fadd(x, magic)
-        fraction = b.fsub(x, b.fsub(rounded, magic))
-        power = b.shl(b.bitcast(rounded, _INTS), ir.Constant(_INTS, [23] * LANES))
-        value = _constant(_EXP2[0])
-        for coefficient in _EXP2[1:]:
-            value = _fma(b, value, fraction, _constant(coefficient))
-        value = b.fmul(value, b.bitcast(power, _FLOATS))
-        return b.select(b.fcmp_ordered("<", x, _constant(-64)), _constant(0), value)
+        magic, shift = _constant(1.5 * 2**23 + 127), ir.Constant(_INTS, [23] * LANES)
+        first, *others = (_constant(coefficient / _EXP2[0]) for coefficient in _EXP2[1:])
+        xs = [_larger(b, _constant(-64), x) for x in xs]
+        rounded = [b.fadd(x, magic) for x in xs]
+        fractions = [b.fsub(x, b.fsub(r, magic)) for x, r in zip(xs, rounded, strict=True)]
+        values = [b.fadd(f, first) for f in fractions]
+        for coefficient in others:
+            values = [_fma(b, v, f, coefficient) for v, f in zip(values, fractions, strict=True)]
+        powers = [b.bitcast(b.shl(b.bitcast(r, _INTS), shift), _FLOATS) for r in rounded]
+        return list(map(b.fmul, values, powers))
 
-    return _emits(VECTOR, (vector,), build)
+    return _emits(stack, (stack,), build)
 
 
-def _arithmetic(function: Any, instruction: str) -> None:
+def _elementwise(instruction: str) -> Any:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
-        return _emits(VECTOR, (left, right), lambda b, x, y: getattr(b, instruction)(x, y))
+        def build(b: Any, xs: Any, ys: Any) -> Any:
+            return list(map(getattr(b, instruction), xs, cycle(ys)))
 
-    @overload(function, strict=False)
-    def _(left: Any, right: Any) -> Any:
-        return (lambda left, right: apply(left, right)) if left == right == VECTOR else None
+        return _emits(left, (left, right), build)
+
+    return apply
 
 
-_arithmetic(operator.add, "fadd")
-_arithmetic(operator.sub, "fsub")
-_arithmetic(operator.mul, "fmul")
+subtract, multiply, divide = map(_elementwise, ("fsub", "fmul", "fdiv"))
