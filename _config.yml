@@ -25,6 +25,9 @@ sphinx:
     html_theme_options:
       home_page_in_toc: true
       use_download_button: false
+      # Unless this is said here, pydata-sphinx-theme 0.17 adds a bar with a second search box and
+      # a second pair of menu buttons, and binds the menus to those.
+      navbar_persistent: []
       logo:
         text: When does attention beat convolution?
     myst_heading_anchors: 2

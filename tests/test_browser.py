@@ -1,41 +1,313 @@
-"""The run browser, in a real browser that reaches no network."""
+"""The run browser in each of its hosts, in a real browser that reaches no network."""
 
+import json
+import shutil
 import socket
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Thread
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
+import nbformat
+import numpy as np
+import pandas as pd
 import psutil
+import pytest
+from playwright.sync_api import expect
+from scipy import stats
 
-from helpers import BIN, fake_record, start, wait_for
+from helpers import BIN, ROOT, fake_record, start, wait_for
+from vitlib import load_runs, paired_test
+from vitlib.analysis.contrasts import Contrast
+from vitlib.errors import VitlibError
+from vitlib.report.browser import assets
+from vitlib.report.browser.notebook import Widget
+from vitlib.report.browser.payload import chosen, payload
+from vitlib.report.browser.server import Server
 
-PLOTTED = "JSON.stringify(document.querySelector('.js-plotly-plot').data.map(trace => trace.y))"
+expect.set_options(timeout=30_000)
+PLOT = "document.querySelector('.js-plotly-plot')"
+SCORES = {
+    ("ViT", "frozen", "small"): (0.81, 0.84, 0.86),
+    ("CNN", "frozen", "small"): (0.5, 0.6, 0.55),
+    ("CNN", "scratch", "small"): (0.3, 0.7, 0.4),
+    ("ViT", "frozen", "=1+1"): (0.9, 0.95, 0.91),
+}
 
 
-def users_runs(store):
-    for family, scores in (("ViT", (0.1231, 0.1233, 0.1238)), ("CNN", (0.5, 0.6, 0.8))):
+def edit(folder, change):
+    record = json.loads((folder / "record.json").read_text())
+    change(record)
+    (folder / "record.json").write_text(json.dumps(record))
+
+
+def add_run(store, family, mode, size, seed, accuracy, **more):
+    """Seed 0 stops after 18 of 20 epochs. Validation accuracy climbs to the test accuracy."""
+    epochs = 20 if seed else 18
+    about = {"family": family, "model": "my<b>net", "dataset": "<i>parts", "size": size}
+    result = {"epochs": epochs, "n_train": 80, "n_val": 20 - seed, "n_test": 20 + seed}
+    settings = {"weights": family, "mode": mode} | more.pop("settings", {})
+    folder = fake_record(
+        store, seed, accuracy, about=about, settings=settings, result=result, **more
+    )
+    climb = np.linspace(0.1, accuracy, epochs).tolist()
+    curves = {"val_accuracy": climb, "val_loss": climb[::-1], "train_loss": climb[::-1]}
+    edit(folder, lambda record: record.update(curves=curves))
+    edit(folder, lambda record: record["settings"]["recipe"].update(epochs=20))
+    return folder
+
+
+@pytest.fixture
+def store(tmp_path):
+    for condition, scores in SCORES.items():
         for seed, accuracy in enumerate(scores):
-            about = {"family": family, "model": f"my<b>{family}", "experiment": "exp1_kitti"}
-            fake_record(store, seed, accuracy, about=about, settings={"weights": family})
+            add_run(tmp_path / "store", *condition, seed, accuracy)
+    return tmp_path / "store"
 
 
-def test_served_browser_responds_on_loopback_only(tmp_path, page):
-    users_runs("store")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    server = start([BIN / "vitlib", "browse", "store", "--port", str(port), "--no-browser"], "log")
-    try:
-        sockets = psutil.Process(server.pid).net_connections
-        listening = wait_for(lambda: [c.laddr for c in sockets() if c.status == "LISTEN"], 120)
-        assert [tuple(address) for address in listening] == [("127.0.0.1", port)]
-        page.set_default_timeout(90_000)
-        page.goto(f"http://127.0.0.1:{port}/")
-        page.get_by_text("12.3% against 63.3%").wait_for()
-        page.locator(".scatterlayer .trace").first.wait_for(state="attached")
-        before = page.evaluate(PLOTTED)
-        page.get_by_label("Curve").select_option("Validation loss")
-        page.wait_for_function(f"before => ![before, '[]'].includes({PLOTTED})", arg=before)
-        page.get_by_label("Against").select_option(index=0)
-        page.get_by_text("Choose two different arms").wait_for()
-        assert not page.faults
-    finally:
-        server.terminate()
-        server.wait(60)
+@contextmanager
+def serving(store, port=0):
+    with Server(chosen(store), port) as server:
+        Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def server(store):
+    with serving(store) as running:
+        yield running
+
+
+def visit(page, url):
+    page.goto(url)
+    page.locator(".scatterlayer .trace").first.wait_for(state="attached")
+    return page.locator(".vl-part-answer")
+
+
+def choose(page, label, option):
+    page.get_by_label(label, exact=True).select_option(label=option)
+
+
+def row(page, *texts):
+    rows = page.locator(".vl-condition")
+    for text in texts:
+        rows = rows.filter(has_text=text)
+    return rows
+
+
+def exported(page, text):
+    with page.expect_download() as download:
+        page.get_by_text(text).click()
+    return pd.read_csv(download.value.path())
+
+
+def conditions(store):
+    return json.loads(payload(chosen(store)))["stores"][0]["conditions"]
+
+
+def test_the_scripts_test_is_scipys(page):
+    page.add_script_tag(path=Path(assets.__file__).parent / "static/stats.js")
+    random = np.random.default_rng(0)
+    for n in (2, 3, 4, 5, 6, 11, 30, 201):
+        a, b = random.uniform(0, 1, (2, n))
+        got = page.evaluate("values => pairedTest(values, 0)", list(a - b))
+        scipys = stats.ttest_rel(a, b)
+        assert [got["low"], got["high"], got["p"]] == pytest.approx(
+            [*scipys.confidence_interval(), scipys.pvalue]
+        )
+        got = page.evaluate("values => pairedTest(values, 0.25)", list(a - b))
+        ours = paired_test(a, b, overlap=0.25)
+        assert [got["low"], got["p"]] == pytest.approx([ours.ci_low, ours.p])
+    assert "p" not in page.evaluate("pairedTest([0.3 - 0.2, 0.2 - 0.1], 0)")
+
+
+def test_it_opens_on_a_like_for_like_pair_and_warns_of_others(page, server, store):
+    answer = visit(page, server.url)
+    runs = load_runs(store).query("mode == 'frozen' and size == 'small'")
+    test = Contrast.of(runs.query("family == 'ViT'"), runs.query("family == 'CNN'")).test()
+    text = answer.inner_text()
+    assert "A, ViT (my<b>net), is better, by 28.7 points" in text and "Not like" not in text
+    assert f"{100 * test.ci_low:+.1f} to {100 * test.ci_high:+.1f}, p = {test.p:.3f}" in text
+
+    choose(page, "Compare A with, changing one setting", "=1+1")
+    assert "A − B is −8.3 points" in answer.inner_text()
+    row(page, "from scratch").get_by_title("Choose as B").click()
+    assert "differ in 2 settings (model, mode)" in answer.inner_text()
+    row(page, "CNN", "frozen").get_by_title("Choose as A").click()
+    assert "No clear difference: A, frozen, is ahead by 8.3" in answer.inner_text()
+
+    page.get_by_role("button", name="Accuracy, %").click()
+    means = [cell.split()[0] for cell in page.locator("td.vl-score").all_inner_texts()]
+    assert means == ["92.0", "83.7", "55.0", "46.7"]
+    row(page, "from scratch").get_by_title("Show its runs").click()
+    page.locator(".vl-runs").get_by_role("button", name="1").click()
+    assert "80 to train, 19 to validate, 21 to test" in page.inner_text(".vl-runs")
+    assert page.locator(".vl-runs .vl-confusion").count() == 1
+
+    before = page.inner_text(".vl-browser")
+    visit(page, page.get_by_text("Link to this view").get_attribute("href"))
+    assert page.inner_text(".vl-browser") == before and not page.faults
+    assert not page.locator(".vl-browser :is(b, i):text-matches('net|parts')").count()
+
+
+def test_filters_act_on_everything_and_curves_follow(page, server):
+    answer = visit(page, server.url)
+    assert "1 of 3 seeds stopped early (×), after epoch 18" in page.inner_text(".vl-part-key")
+    assert page.evaluate(f"{PLOT}.data[1].y.at(-1)") == pytest.approx(
+        100 * (0.81 + 0.84 + 0.86) / 3
+    )
+    assert not page.locator(".modebar-btn").count()
+
+    page.evaluate(
+        f"Plotly.relayout({PLOT}, {{'xaxis.range': [3.1, 3.9], 'yaxis.range': [70, 71]}})"
+    )
+    assert page.locator(".xtick").count() > 1
+    choose(page, "Model", "CNN (my<b>net)")
+    low, high = page.evaluate(f"{PLOT}.layout.yaxis.range")
+    assert low <= 10 and 55 <= high < 70
+    assert row(page).count() == 2 and "from scratch" in answer.inner_text()
+    assert sorted(exported(page, "Runs as CSV")["test_accuracy"]) == [0.3, 0.4, 0.5, 0.55, 0.6, 0.7]
+
+    choose(page, "Size", "=1+1 (no runs)")
+    assert "No runs match these filters" in page.inner_text(".vl-browser")
+    assert not answer.inner_text() and not page.locator(".js-plotly-plot").is_visible()
+    choose(page, "Model", "All")
+    assert "nothing to compare it with" in answer.inner_text()
+    table = exported(page, "Conditions as CSV")
+    assert table[["Size", "seeds", "test_accuracy"]].values.tolist() == [["'=1+1", 3, 0.92]]
+    assert not page.faults
+
+
+def test_failed_and_damaged_runs_are_listed_with_their_cause(page, server, store):
+    failure = next((ROOT / "tests/formats/1").rglob("failure.json"))
+    shutil.copytree(failure.parent, store / "failed")
+    more = [add_run(store, "CNN", "scratch", "small", seed, 0.5) for seed in (3, 4, 5)]
+    (more[0] / "record.json").write_text('{"format": 1, "run')
+    (more[1] / "predictions.npz").unlink()
+    edit(more[2], lambda record: record["curves"].update(val_loss=[float("nan")]))
+    visit(page, server.url)
+    listed = page.inner_text(".vl-part-faults")
+    assert json.loads(failure.read_text())["cause"] in listed and "JSONDecodeError" in listed
+    assert all(folder.name in listed for folder in more) and str(store) not in listed
+    assert "predictions.npz is missing" in listed
+    choose(page, "Data set", "<i>parts")
+    assert "Failed\t" in listed and "Failed\t" not in page.inner_text(".vl-part-faults")
+    assert not page.faults
+
+
+def test_it_says_when_the_store_goes_or_the_server_stops(page, store):
+    browser = page.locator(".vl-browser")
+    with serving(store) as server:
+        visit(page, server.url + "?a=gone")
+        expect(browser).to_contain_text("The runs that this link names are not all here")
+        store.rename("elsewhere")
+        expect(browser).to_contain_text("Its folder has been moved or deleted")
+        assert "points" not in browser.inner_text()
+    expect(browser).to_contain_text("The server does not answer")
+    Path("elsewhere").rename(store)
+    with serving(store, server.server_port):
+        expect(browser).to_contain_text("is better, by 28.7 points")
+        assert "does not answer" not in browser.inner_text()
+
+
+def test_on_a_phone_it_fits_and_a_swipe_over_the_curves_scrolls(chromium, server):
+    phone = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
+    with chromium.new_context(**phone) as context:
+        page = context.new_page()
+        visit(page, server.url)
+        boxes = [cell.bounding_box() for cell in page.locator(".vl-score, .main-svg").all()]
+        assert all(box["x"] + box["width"] <= 390 for box in boxes)
+        page.evaluate(f"{PLOT}.scrollIntoView()")
+        before = page.evaluate("scrollY")
+        touch = context.new_cdp_session(page).send
+        for kind, y in (("Start", 250), ("Move", 200), ("Move", 120), ("Move", 50)):
+            point = {"type": f"touch{kind}", "touchPoints": [{"x": 200, "y": y}]}
+            touch("Input.dispatchTouchEvent", point)
+        wait_for(lambda: page.evaluate("scrollY") > before + 100, 30)
+
+
+def test_settings_without_a_name_still_tell_conditions_apart(tmp_path):
+    base = ("Own", "top", "small", 0, 0.5)
+    add_run(tmp_path, *base)
+    add_run(tmp_path, *base, options={"drop_path": 0.1})
+    add_run(tmp_path, *base, settings={"data_id": "another copy"})
+    said = [condition["settings"] for condition in conditions(tmp_path)]
+    assert len(said) == 3 and len({each["Data set"] for each in said}) == 2
+    assert [each["Drop path"] for each in said if "Drop path" in each] == ["drop path: 0.1"]
+
+
+def test_stores_are_called_what_they_are(store, monkeypatch):
+    assert list(chosen(None)) == ["Your runs", "Published results"]
+    assert list(chosen(ROOT / "results")) == ["Published results"]
+    assert list(chosen(store)) == ["Runs in store"]
+    monkeypatch.setenv("VITLIB_RUNS", str(ROOT / "results"))
+    assert list(chosen(None)) == ["Published results"]
+    with pytest.raises(VitlibError, match="no run store at missing"):
+        chosen("missing")
+
+
+def test_a_store_from_a_newer_release_is_refused_in_words(store):
+    edit(next(store.iterdir()), lambda record: record.update(format=99))
+    assert "Upgrade vitlib" in json.loads(payload(chosen(store)))["stores"][0]["problem"]
+
+
+def test_the_notebook_gives_a_page_that_needs_no_kernel(page, store, monkeypatch):
+    shown = []
+    monkeypatch.setattr("vitlib.report.browser.notebook.display", shown.append)
+    cells = nbformat.read(ROOT / "notebooks/browse_runs.ipynb", 4).cells
+    *declared, last = (cell.source for cell in cells if cell.cell_type == "code")
+    for static in ("false", "true"):
+        exec("\n".join([*declared, f"folder, static = 'store', {static!r}", last]), {})
+    assert isinstance(shown[0], Widget)
+    Path("page.html").write_text(f'<meta charset="utf-8">{shown[1].html}', "utf-8")
+    answer = visit(page, Path("page.html").resolve().as_uri() + "?mode=from+scratch")
+    assert "46.7" in answer.inner_text()
+    choose(page, "Mode", "frozen")
+    assert "mode=frozen" in page.url and "28.7 points" in answer.inner_text() and not page.faults
+
+
+def test_the_widget_draws_and_reads_again(page, store):
+    widget = Widget(chosen(store))
+    page.expose_function("ask", lambda: widget._handle_custom_msg("read", []) or widget.runs)
+    page.evaluate(
+        """async ([source, runs]) => {
+          const file = new Blob([source], {type: "text/javascript"});
+          const module = await import(URL.createObjectURL(file));
+          const heard = {};
+          const send = async () => { runs = await ask(); heard["change:runs"](); };
+          const model = {get: () => runs, on: (event, call) => (heard[event] = call), send};
+          module.default.render({model, el: document.body});
+        }""",
+        [widget._esm, widget.runs],
+    )
+    page.locator(".scatterlayer .trace").first.wait_for(state="attached")
+    add_run(store, "CNN", "scratch", "small", 3, 0.5)
+    page.get_by_text("Read again").click()
+    expect(page.locator(".vl-part-tools")).to_contain_text("4 conditions, 13 finished runs")
+    assert not page.faults
+
+
+def test_the_command_serves_loopback_alone_and_leaves_no_process_behind(page, store):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        command = start([BIN / "vitlib", "browse", "store", "--port", port, "--no-browser"], "log")
+        try:
+            wait_for(lambda: "http://" in Path("log").read_text(), 120)
+            process = psutil.Process(command.pid)
+            (address,) = (c.laddr for c in process.net_connections() if c.status == "LISTEN")
+            url = f"http://127.0.0.1:{address.port}/"
+            assert address.ip == "127.0.0.1" and url in Path("log").read_text()
+            assert f"Port {port} is in use" in Path("log").read_text()
+            for _ in range(2):
+                assert "28.7 points" in visit(page, url).inner_text()
+            assert not process.children() and not page.faults
+            for path, host, code in (("", "other.test", 403), ("log", "localhost", 404)):
+                with pytest.raises(HTTPError, match=str(code)):
+                    urlopen(Request(url + path, headers={"Host": host}))
+        finally:
+            command.terminate()
+            command.wait(60)

@@ -5,15 +5,17 @@ from typing import Annotated
 import typer
 
 from vitlib.cli.runs import Store
-from vitlib.files import store_root
 
 
 def browse(
     folder: Store = None,
-    port: int = 8866,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="If it is in use, a free one is taken.")
+    ] = 8866,
     browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
 ) -> None:
     """Serve the run browser, to this computer only."""
-    from vitlib.report.serve import serve
+    from vitlib.report.browser.payload import chosen
+    from vitlib.report.browser.server import serve
 
-    serve(store_root(folder) if folder else None, port, browser)
+    serve(chosen(folder), port, browser)

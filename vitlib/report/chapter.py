@@ -1,6 +1,7 @@
 """A chapter's runs: the published ones and the reader's own, always kept apart."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -39,14 +40,17 @@ def in_reading_order(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.loc[keys.sort_values([*order, "backgrounds", "seed"]).index]
 
 
+def roots() -> dict[str, Path]:
+    """The folder of each store. Outside a clone there is no published one."""
+    ours, yours = published_dir(), runs_dir()
+    if not ours:
+        return {YOURS: yours}
+    return {PUBLISHED: ours} | ({} if ours.resolve() == yours.resolve() else {YOURS: yours})
+
+
 def sources() -> dict[str, pd.DataFrame]:
     """Each store's runs. Failed ones are among them, with a ``cause``."""
-    roots = {PUBLISHED: published_dir(), YOURS: runs_dir()}
-    if (ours := roots[PUBLISHED]) and ours.resolve() == runs_dir().resolve():
-        del roots[YOURS]
-    return {
-        title: in_reading_order(load_with_failures(root)) for title, root in roots.items() if root
-    }
+    return {title: in_reading_order(load_with_failures(root)) for title, root in roots().items()}
 
 
 def finished(runs: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,15 @@
+// As a widget, the runs come from the kernel.
+
+export default {
+  render({ model, el: host }) {
+    const readAgain = () => {
+      page.warn("Reading the runs… If this stays, the kernel is busy or has stopped.");
+      model.send("read");
+    };
+    const page = mount(host, { readAgain });
+    const show = () => page.show(JSON.parse(model.get("runs")));
+    model.on("change:runs", show);
+    model.on("msg:custom", () => page.warn(""));
+    show();
+  },
+};
