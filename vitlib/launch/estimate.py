@@ -36,8 +36,8 @@ def per_image(job: Job, device: torch.device) -> tuple[float, float]:
     setup = set_up(replace(job, dataset=job.dataset.take(rows), split=Split(own, own, own)), device)
     trainer, batch = Trainer(setup.model, job.spec.recipe, device), setup.train
     trainer.model.train()
-    inputs = partial(batch.inputs, torch.tensor(own))
-    train = _timed(lambda: trainer.step(inputs(), batch.labels).item(), device)
+    inputs = partial(batch.inputs, torch.tensor(own, device=batch.labels.device))
+    train = _timed(lambda: trainer.step(inputs(), batch.labels.to(device)).item(), device)
     return train / len(rows), _timed(lambda: trainer.logits(batch), device) / len(rows)
 
 

@@ -15,6 +15,8 @@ from vitlib.training.features import Extractor, extractor
 from vitlib.training.loop import Examples
 from vitlib.training.setup import Setup, count_parameters
 
+Part = Callable[[np.ndarray], Examples]  # the examples at some rows of the data set
+
 
 def cached_layers(job: Job, device: torch.device) -> Extractor | None:
     """The layers whose output is the same in every epoch, if any."""
@@ -37,13 +39,12 @@ def transfer_setup(job: Job, device: torch.device) -> Setup:
     if job.spec.mode == "top":
         classifier = _classifier(job, deepcopy(extract.backbone))
         model = nn.Sequential(OrderedDict(top=Top(classifier.backbone), head=classifier.head))
-        setup = _setup(job, model, classifier, _reader(features.read, device), device)
+        setup = _setup(job, model, classifier, _from_host(job, features.read, device))
     else:
-        values = torch.tensor(features.values, device=device)
         classifier = _classifier(job, extract.backbone)
         if job.spec.recipe.standardise:
             classifier.head.standardise(torch.tensor(features.values[job.split.train]))
-        setup = _setup(job, classifier.head, classifier, lambda rows: values[rows], device)
+        setup = _setup(job, classifier.head, classifier, _on_device(job, features.values, device))
     setup.feature_seconds = float(features.seconds[np.r_[job.split.train, job.split.val]].sum())
     setup.same_hardware = features.same_hardware
     return setup
@@ -61,14 +62,22 @@ def _from_pixels(job: Job, device: torch.device) -> Setup:
             extract = Extractor(job.weights, spec.image_size, spec.gray, device)
             features = extract(job.dataset.take(job.split.train))
             classifier.head.standardise(torch.tensor(features.values))
-    pixels = _reader(job.dataset.pixels(spec.image_size), device)
-    return _setup(job, classifier, classifier, pixels, device)
+    pixels = _from_host(job, job.dataset.pixels(spec.image_size), device)
+    return _setup(job, classifier, classifier, pixels)
 
 
-def _reader(
-    read: Callable[[np.ndarray], np.ndarray], device: torch.device
-) -> Callable[[np.ndarray], torch.Tensor]:
-    return lambda rows: torch.from_numpy(read(rows)).to(device)
+def _from_host(job: Job, read: Callable[[np.ndarray], np.ndarray], device: torch.device) -> Part:
+    return lambda rows: Examples(
+        lambda batch: torch.from_numpy(read(rows[batch.numpy()])).to(device),
+        torch.tensor(job.dataset.labels[rows], dtype=torch.long),
+    )
+
+
+def _on_device(job: Job, values: np.ndarray, device: torch.device) -> Part:
+    return lambda rows: Examples(
+        torch.tensor(values[rows], device=device).__getitem__,
+        torch.tensor(job.dataset.labels[rows], dtype=torch.long, device=device),
+    )
 
 
 def _classifier(job: Job, backbone: Backbone) -> Classifier:
@@ -80,17 +89,7 @@ def _classifier(job: Job, backbone: Backbone) -> Classifier:
     return Classifier(backbone, head)
 
 
-def _setup(
-    job: Job,
-    model: nn.Module,
-    classifier: Classifier,
-    inputs: Callable[[np.ndarray], torch.Tensor],
-    device: torch.device,
-) -> Setup:
-    def part(rows: np.ndarray) -> Examples:
-        labels = torch.tensor(job.dataset.labels[rows], dtype=torch.long, device=device)
-        return Examples(lambda batch: inputs(rows[batch.numpy()]), labels)
-
+def _setup(job: Job, model: nn.Module, classifier: Classifier, part: Part) -> Setup:
     train, val, test = (part(rows) for rows in (job.split.train, job.split.val, job.split.test))
     parameters = count_parameters(classifier)
     return Setup(model, train, val, {"test": test}, parameters, classifier=classifier)
