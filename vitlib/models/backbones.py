@@ -1,6 +1,10 @@
 """timm and transformers backbones behind one interface: uint8 images in, features out."""
 
 import inspect
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -8,9 +12,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vitlib.errors import VitlibError
-from vitlib.models.weights import Weights
+from vitlib.models.weights import BGR, POOLING, Weights
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as in Pillow
+# transformers models that have no pooled output, and whose first token is a class token.
+_CLASS_TOKEN = ("vit", "deit", "vit_mae", "vit_msn", "pvt")
 
 
 class Backbone(nn.Module):
@@ -23,35 +29,65 @@ class Backbone(nn.Module):
         super().__init__()
         self.name, self.image_size, self.gray = weights.name, image_size, gray
         self.is_timm = weights.library == "timm"
+        self._bgr = weights.config.get(BGR, False)
+        self._pooling = weights.config.get(POOLING)
+        # A saved model, which has no revision, keeps the features that its head was trained on.
+        self._saved = not weights.revision
         self.register_buffer("mean", 255 * torch.tensor(weights.mean).view(-1, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(weights.std).view(-1, 1, 1))
         try:
             self.net = _timm(weights, image_size) if self.is_timm else _transformers(weights)
             resizes = "interpolate_pos_encoding" in inspect.signature(self.net.forward).parameters
             self._arguments = {"interpolate_pos_encoding": True} if resizes else {}
-            with torch.no_grad():
-                probe = torch.zeros(1, image_size, image_size, 3, dtype=torch.uint8)
-                self.width = self.eval()(probe).shape[1]
+            self.net.register_load_state_dict_post_hook(_forget)
+            self.width = self.eval()._probe()
         except Exception as error:  # both libraries raise many kinds
             raise VitlibError(
                 f"Cannot use the model {weights.name} at {image_size} px: {error}\n"
                 "Check its files, or choose another model or image_size."
             ) from error
 
+    @torch.no_grad()
+    def _probe(self) -> int:
+        """The number of features, once they have proved to be one fixed vector per image."""
+        chance = torch.get_rng_state()
+        features = self(torch.zeros(1, self.image_size, self.image_size, 3, dtype=torch.uint8))
+        if features.ndim != 2:
+            raise ValueError("it does not pool its features into one vector per image")
+        if not torch.equal(chance, torch.get_rng_state()):
+            raise ValueError("its features are random, even in evaluation")
+        return features.shape[1]
+
     def forward(self, images: Tensor) -> Tensor:
         x = images.permute(0, 3, 1, 2).float()  # channels-last, as it lies in memory
         if self.gray:
             x = (x * x.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True)
-        if x.shape[-1] != self.image_size:
-            shrinks = x.shape[-1] > self.image_size
+        if x.shape[2:] != (self.image_size, self.image_size):
+            shrinks = max(x.shape[2:]) > self.image_size
             x = functional.interpolate(x, self.image_size, mode="bicubic", antialias=shrinks)
             x = x.clamp(0, 255)
-        x = ((x - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        if self.is_timm:
-            return self.net(x)
-        output = self.net(pixel_values=x, **self._arguments)
-        pooled = getattr(output, "pooler_output", None)
-        return output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
+        x = (x - self.mean) / self.std
+        x = (x.flip(1) if self._bgr else x).contiguous(memory_format=torch.channels_last)
+        return self.net(x) if self.is_timm else self._pooled(x)
+
+    def _pooled(self, x: Tensor) -> Tensor:
+        """What a transformers model offers as its summary, or else what its classifier takes."""
+        config: Any = self.net.config
+        arguments: dict[str, Any] = dict(self._arguments)
+        if config.model_type == "vit_mae":  # it sorts its patches by this, or else at random
+            patches = torch.arange((self.image_size // config.patch_size) ** 2, device=x.device)
+            arguments["noise"] = patches.expand(x.shape[0], -1)
+        output = self.net(pixel_values=x, **arguments)
+        if self._pooling == "cls_token_value":
+            return output.cls_token_value[:, 0]
+        if self._pooling == "mean":
+            last = output.last_hidden_state
+            return last.mean((2, 3) if last.ndim == 4 else 1)
+        if (pooled := getattr(output, "pooler_output", None)) is not None:
+            return pooled.flatten(1)
+        if config.model_type not in _CLASS_TOKEN and not self._saved:
+            raise ValueError(f"a {config.model_type} model has no pooled features to classify")
+        return output.last_hidden_state[:, 0]
 
 
 class Head(nn.Module):
@@ -84,6 +120,12 @@ class Classifier(nn.Module):
         return self.head(self.backbone(images))
 
 
+def _forget(net: nn.Module, _: object) -> None:
+    """LeViT and its kin cache their attention's biases, until they next enter training mode."""
+    training = net.training
+    net.train().train(training)
+
+
 def _timm(weights: Weights, image_size: int) -> nn.Module:
     import timm
 
@@ -93,11 +135,42 @@ def _timm(weights: Weights, image_size: int) -> nn.Module:
     if default is not None and default.fixed_input_size:
         options["img_size"] = image_size
     if weights.file is not None:
-        overlay = {"file": str(weights.file), "custom_load": False}
-        return timm.create_model(architecture, True, pretrained_cfg_overlay=overlay, **options)
+        # With any number of classes but our 0, timm drops the file's classifier if it has one.
+        overlay = {"file": str(weights.file), "custom_load": False, "num_classes": 1}
+        with _missing_from_timm() as missing:
+            net = timm.create_model(architecture, True, pretrained_cfg_overlay=overlay, **options)
+        # One that starts at a constant, such as the norm after a new pooling, does no harm.
+        _require([n for n, p in net.named_parameters() if n in missing and p.min() < p.max()])
+        return net
     if timm.models.is_model_in_modules(architecture, ["resnet"]):
         options["zero_init_last"] = False  # torchvision's initialisation
     return timm.create_model(architecture, **options)
+
+
+@contextmanager
+def _missing_from_timm() -> Iterator[set[str]]:
+    """The weights that a file lacks. timm leaves them random, and tells only its log."""
+    missing: set[str] = set()
+
+    def note(record: logging.LogRecord) -> bool:
+        if found := re.match(r"Missing keys \((.*?)\)", record.getMessage()):
+            missing.update(found[1].split(", "))
+        return False
+
+    log = logging.getLogger("timm.models._builder")
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addFilter(note)
+    try:
+        yield missing
+    finally:
+        log.removeFilter(note)
+        log.setLevel(level)
+
+
+def _require(missing: list[str]) -> None:
+    if missing:
+        raise ValueError(f"its file lacks {len(missing)} weights, such as {missing[0]}")
 
 
 def _transformers(weights: Weights) -> nn.Module:
@@ -111,11 +184,13 @@ def _transformers(weights: Weights) -> nn.Module:
     # ViT's pooler is a dense layer that classification checkpoints leave untrained.
     drops_pooler = config.model_type in ("vit", "deit")
     options = {"add_pooling_layer": False} if drops_pooler else {}
+    if weights.config.get(POOLING) == "pooler":
+        options["add_pooling_layer"] = True
     if weights.file is None:
         return kind(config, **options).float()
     net, report = kind.from_pretrained(
         weights.file.parent, config=config, dtype=torch.float32, output_loading_info=True, **options
     )
-    if missing := sorted(report["missing_keys"]):
-        raise ValueError(f"its file lacks {len(missing)} weights, such as {missing[0]}")
+    # BEiT's norm after pooling starts at a constant, and self-supervised checkpoints have none.
+    _require(sorted(n for n in report["missing_keys"] if not n.startswith("pooler.layernorm.")))
     return net

@@ -1,6 +1,7 @@
 """Find a backbone's files and what identifies it, without building it."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,12 @@ from vitlib.data.cache import file_keys
 from vitlib.errors import VitlibError
 from vitlib.files import digest
 
+# Our own keys in a transformers config. There they enter the revision and the saved model.
+POOLING, BGR = "vitlib_pooling", "vitlib_bgr"
+# Families with neither a pooled output nor a class token. Their classifiers take the mean.
+_AVERAGED = ("segformer", "pvt_v2", "poolformer", "swiftformer", "ijepa")
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_INDEX = ".index.json"  # lists the shards of a checkpoint
 _PRETRAINING = {
     "vit_large_patch32_224.orig_in21k": "ImageNet-21k",
     "google/vit-base-patch16-224": "ImageNet-21k, then 1k",
@@ -60,7 +66,7 @@ def resolve(name: str, pretrained: bool = True) -> Weights:
         )
     architecture = name.partition(".")[0]
     if not pretrained:
-        return _weights(name, "timm", {"architecture": architecture}, known.mean, known.std, None)
+        return _weights(name, "timm", {"architecture": architecture}, known.mean, known.std, [])
     full_name = f"{architecture}.{known.tag}" if known.tag else name
     return _from_files(known.hf_hub_id or f"timm/{full_name}", full_name, pretrained)
 
@@ -96,20 +102,61 @@ def _from_files(source: str, name: str, pretrained: bool) -> Weights:
         else:
             library = "transformers"
             stats = json.loads(_find(source, ("preprocessor_config.json",)).read_text())
-            mean, std = stats["image_mean"], stats["image_std"]
+            mean, std = _normalisation(config["model_type"], stats)
+            config |= _reading(config, stats)
             for key in ("_name_or_path", "id2label", "label2id", "transformers_version"):
                 config.pop(key, None)
-    except (json.JSONDecodeError, KeyError) as error:
+        files = _checkpoint(source) if pretrained else []
+    except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise VitlibError(
             f"{source} does not describe a timm or transformers image model ({error!r})."
         ) from error
-    file = _find(source, _WEIGHT_FILES) if pretrained else None
-    return _weights(name, library, config, mean, std, file)
+    return _weights(name, library, config, mean, std, files)
+
+
+def _checkpoint(source: str) -> list[Path]:
+    """The file of weights, or else an index and its shards."""
+    file = _find(source, (*_WEIGHT_FILES, *(name + _INDEX for name in _WEIGHT_FILES)))
+    if not file.name.endswith(_INDEX):
+        return [file]
+    shards = sorted(set(json.loads(file.read_text())["weight_map"].values()))
+    return [file, *(_find(source, (shard,)) for shard in shards)]
+
+
+def _normalisation(kind: str, processor: dict[str, Any]) -> tuple[list[float], list[float]]:
+    """All that a transformers image processor does to values from 0 to 1, as one mean and std."""
+    mean, std = [0.0] * 3, [1.0] * 3
+    if processor.get("do_normalize", not kind.startswith("mobilevit")):
+        given = (processor["image_mean"], processor["image_std"])
+        mean, std = (value if isinstance(value, list) else [value] * 3 for value in given)
+    if processor.get("include_top", kind == "efficientnet"):  # it divides once more
+        std = [a * b for a, b in zip(std, processor["image_std"], strict=True)]
+    factor = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
+    offset = 1 if processor.get("rescale_offset") else 0
+    if offset or not math.isclose(255 * factor, 1, rel_tol=1e-3):
+        return [(m + offset) / (255 * factor) for m in mean], [s / (255 * factor) for s in std]
+    return mean, std
+
+
+def _reading(config: dict[str, Any], processor: dict[str, Any]) -> dict[str, Any]:
+    """What the config needs, for the model to give pooled features of the whole image."""
+    kind, vision = config["model_type"], config.get("vision_config") or config
+    if kind == "vit_mae":
+        return {"mask_ratio": 0.0}
+    if kind == "data2vec-vision":  # it has one, but builds it only when asked
+        return {POOLING: "pooler"}
+    if kind == "cvt" and config.get("cls_token", [True])[-1]:
+        return {POOLING: "cls_token_value"}
+    if kind in (*_AVERAGED, "cvt") or vision.get("vision_use_head") is False:
+        return {POOLING: "mean"}
+    flips = kind.startswith("mobilevit") and processor.get("do_flip_channel_order", True)
+    return {BGR: True} if flips else {}
 
 
 def _weights(
-    name: str, library: str, config: dict[str, Any], mean: Any, std: Any, file: Path | None
+    name: str, library: str, config: dict[str, Any], mean: Any, std: Any, files: list[Path]
 ) -> Weights:
-    content = file_keys(file, [file])[0].hex() if file else None
+    file = files[0] if files else None
+    content = b"".join(file_keys(file, files)).hex() if file else None
     revision = digest([library, config, list(mean), list(std), content])
     return Weights(name, library, config, tuple(mean), tuple(std), file, revision)
