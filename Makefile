@@ -2,15 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test book results benchmarks
+.PHONY: demo html pdf book test results benchmarks
 
 demo: $(VENV)/installed
 	$(BIN)/papermill notebooks/exp1_kitti.ipynb -p size small < /dev/null
-	@$(MAKE) --no-print-directory book
+	@$(MAKE) --no-print-directory html
+	@echo "For the paper as a PDF, install Chromium and run: make pdf"
 
-book: $(VENV)/installed
+html: $(VENV)/installed
 	$(BIN)/jupyter-book build book/ -W -q
 	@echo "Open $(CURDIR)/_build/html/index.html"
+
+pdf: html
+	$(BIN)/python book/_ext/vitlib_pdf.py
+
+book: html
+	$(BIN)/python book/_ext/vitlib_pdf.py --optional
 
 test: $(VENV)/installed
 	$(BIN)/ruff check .
