@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from helpers import class_folders, texture, write_images
 from vitlib import load_dataset
-from vitlib.data import scan
 from vitlib.errors import VitlibError
+from vitlib.own import scan
 from vitlib.own.audit import audit
 from vitlib.own.folder import read_folder
 
@@ -130,7 +130,7 @@ def test_xlsx_cells_read_as_shown(flat, tmp_path):
         ("file,label\n1.png,a\n3.png,", "lack a label"),
         ("file,label\n1.png,a\n1.png,b", "contradict"),
         ("file,label\n1.png,a\n3.png,1,5", "do not fit"),
-        ('file,label\n1.png,"a\n3.png,b', "do not fit"),
+        ('file,label\n1.png,"a\n3.png,b', "line 2: a quote is left open"),
         ("file,colour,shape\n1.png,a,b", "--label-column"),
         ("file,label,patient\n1.png,,p\n3.png,,q", "lack a label"),
         ("file,label\n1.png,a\n\x1b[2J.png,a", r"\\x1b\[2J"),

@@ -21,14 +21,16 @@ def check(
     near_duplicates: Near = True,
     full: Annotated[bool, typer.Option("--full", help="Do not shorten long lists.")] = False,
 ) -> None:
-    """Count classes, and find unreadable files, duplicates and conflicting labels."""
+    """Count classes, and find unreadable files, duplicates, conflicting labels and leaks."""
     from vitlib.own.audit import audit, require_outside
     from vitlib.own.folder import read_folder
     from vitlib.own.loading import label_sheet
 
     require_outside(folder, cache_dir())
-    sheet = label_sheet(labels, group, file_column, label_column, encoding)
-    found = audit(read_folder(folder, sheet), near_duplicates)
+    labelling = label_sheet(labels, group, file_column, label_column, encoding)
+    found = audit(read_folder(folder, labelling), near_duplicates)
     print(found.summary(sys.maxsize if full else 20), flush=True)
     found.require_usable(folds, skip_unreadable)
+    if found.uneven:
+        print("The classes are uneven. With --metric balanced, small ones count as much as large.")
     print("Ready for `vitlib compare`.")

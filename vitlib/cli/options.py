@@ -6,8 +6,14 @@ from typing import Annotated
 import typer
 
 Images = Annotated[Path, typer.Argument(help="One folder per class, or any folder with --labels.")]
-Labels = Annotated[Path | None, typer.Option(help="A CSV, TSV or xlsx sheet of files and labels.")]
-Group = Annotated[str | None, typer.Option(help="A column, such as patient, never to be divided.")]
+Labels = Annotated[
+    list[Path] | None,
+    typer.Option(help="A CSV, TSV, xlsx or JSONL sheet of files and labels; repeatable."),
+]
+Group = Annotated[
+    str | None,
+    typer.Option(help="What no split may divide: a column such as patient, folder, or name:REGEX."),
+]
 Column = Annotated[str | None, typer.Option(help="Its header, if it cannot be told by itself.")]
 Encoding = Annotated[str | None, typer.Option(help="The sheet's encoding, such as cp1250.")]
 Folds = Annotated[int, typer.Option(min=2, help="Folds of cross-validation.")]

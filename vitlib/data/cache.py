@@ -63,7 +63,7 @@ class RowCache:
     killed writer leaves nothing that could be taken for whole.
     """
 
-    def __init__(self, name: str, shape: tuple[int, ...], dtype: type) -> None:
+    def __init__(self, name: str, shape: tuple[int, ...], dtype: type | np.dtype) -> None:
         self.folder = cache_dir() / name
         self.shape, self.dtype = shape, np.dtype(dtype)
         self._row_bytes = int(np.prod(shape)) * self.dtype.itemsize
@@ -71,18 +71,24 @@ class RowCache:
         self._index: dict[bytes, int] = {}
         self._count = 0
 
-    def missing(self, keys: Sequence[bytes]) -> list[int]:
-        """Positions of the first occurrence of each key that has no row."""
+    def _catch_up(self) -> None:
+        """Read only the keys that were added since the last look."""
         try:
-            stored, rows = self._keys.read_bytes(), self._rows.stat().st_size // self._row_bytes
+            rows = self._rows.stat().st_size // self._row_bytes
+            count = min(self._keys.stat().st_size // KEY_BYTES, rows)
         except FileNotFoundError:
-            stored, rows = b"", 0
-        count = min(len(stored) // KEY_BYTES, rows)
+            count = 0
         if count < self._count:  # the cache was emptied meanwhile
             self._index, self._count = {}, 0
-        for i in range(self._count, count):
-            self._index[stored[i * KEY_BYTES : (i + 1) * KEY_BYTES]] = i
+        if count > self._count:
+            with self._keys.open("rb") as file:
+                file.seek(self._count * KEY_BYTES)
+                self._index.update((file.read(KEY_BYTES), i) for i in range(self._count, count))
         self._count = count
+
+    def missing(self, keys: Sequence[bytes]) -> list[int]:
+        """Positions of the first occurrence of each key that has no row."""
+        self._catch_up()
         first: dict[bytes, int] = {}
         for position, key in enumerate(keys):
             if key not in self._index:

@@ -1,7 +1,7 @@
 """What every reader returns: labels, groups, and pixels on demand."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from vitlib.data.cache import RowCache, content_key, file_keys, in_threads
+from vitlib.data.depth import Scale
 from vitlib.data.images import open_rgb, resized
 from vitlib.errors import VitlibError
 
@@ -26,13 +27,22 @@ class FileImages:
 
     def __init__(self, root: Path, paths: Sequence[Path], native: int | None = None) -> None:
         self.root, self.paths, self.native = root, list(paths), native
+        self.scale: Scale = {}
 
     @cached_property
     def keys(self) -> list[bytes]:
         return file_keys(self.root, self.paths)
 
     def picture(self, index: int) -> Image.Image:
-        return open_rgb(self.paths[index])
+        return open_rgb(self.paths[index], self.scale)
+
+    def under(self, scale: Scale, readings: Mapping[int, object]) -> "FileImages":
+        """The same files on one scale. ``readings`` enter the keys of the images they alter."""
+        images = FileImages(self.root, self.paths, self.native)
+        images.scale, images.keys = scale, list(self.keys)
+        for index, reading in readings.items():
+            images.keys[index] = content_key(self.keys[index] + repr(reading).encode())
+        return images
 
     def side(self, image_size: int) -> int:
         """Images of a known small size are enlarged per batch, and never stored enlarged."""

@@ -2,24 +2,28 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pillow_heif
-import tifffile
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, PngImagePlugin
 
+from vitlib.data import tiff
+from vitlib.data.decoded import MAKE, MAX_PIXELS, MODEL, ORIENTATION, TAKEN, Decoded, check_size
+from vitlib.data.depth import Samples, Scale
 from vitlib.errors import VitlibError
 
 pillow_heif.register_heif_opener()
 
-MAX_PIXELS = 250_000_000
 # Ours is the limit that refuses; Pillow's default would warn about a 108-megapixel phone.
 Image.MAX_IMAGE_PIXELS = max(MAX_PIXELS, Image.MAX_IMAGE_PIXELS or 0)
+# Slide scanners write colour profiles, and editors histories, of many megabytes.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 # Pillow opens more, but some of its readers run outside programs.
-FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "JPEG2000", "AVIF", "HEIF")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "JPEG2000", "AVIF", "HEIF")
 SUFFIXES = frozenset(
     f".{suffix}"
     for suffixes in (
@@ -28,17 +32,19 @@ SUFFIXES = frozenset(
     )
     for suffix in suffixes.split()
 )
-_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_ORIENTATION = 274
 
 
 @contextmanager
 def _open(path: Path) -> Iterator[Image.Image]:
     Image.init()
     formats = [name for name in FORMATS if name in Image.OPEN]
-    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
     with path.open("rb") as file, Image.open(file, formats=formats) as image:
         yield image
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(26)
 
 
 def looks_like_image(path: Path) -> bool:
@@ -46,6 +52,9 @@ def looks_like_image(path: Path) -> bool:
     if path.suffix.lower() in SUFFIXES:
         return True
     try:
+        head = _head(path)
+        if head[:4] in tiff.MAGIC:
+            return True
         with _open(path):
             return True
     except Image.DecompressionBombError:
@@ -59,10 +68,23 @@ def read_image(path: str | os.PathLike[str]) -> np.ndarray:
     return np.array(open_rgb(Path(path)))
 
 
-def open_rgb(path: Path) -> Image.Image:
+def open_rgb(path: Path, scale: Scale | None = None) -> Image.Image:
+    """Deep samples are scaled by ``scale``, or without one by their own range."""
+    with decoding(path) as decoded:
+        return decoded.rgb(scale)
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[Decoded]:
+    """A failure in here is the file's fault, unless memory ran out."""
     try:
-        return _decode(path)
+        head = _head(path)
+        yield tiff.read_tiff(path) if head[:4] in tiff.MAGIC else _read_other(path, head)
     except Exception as error:  # decoders raise every kind
+        if isinstance(error, MemoryError) or "out of memory" in str(error).lower():
+            raise MemoryError(
+                f"Memory ran out while reading {path}. Free some, or shrink the largest images."
+            ) from error
         cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
         raise VitlibError(f"Cannot read {path}: {cause}") from error
 
@@ -72,106 +94,31 @@ def resized(image: Image.Image, side: int) -> np.ndarray:
     return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3))
 
 
-def _check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise ValueError(f"{width}×{height} is over the limit of {MAX_PIXELS:,} pixels; shrink it")
-
-
-def _decode(path: Path) -> Image.Image:
-    with path.open("rb") as file:
-        head = file.read(26)
-    if head[:4] in _TIFF_MAGIC and (deep := _deep_tiff(path)):
-        return _flatten(deep)
+def _read_other(path: Path, head: bytes) -> Decoded:
     with _open(path) as image:
-        _check_size(*image.size)
-        if image.format == "PNG" and head[24] == 16 and head[25] != 0:
-            return _flatten(_deep_png(path))
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode == "F" or image.mode.startswith("I"):
-            return _flatten(_to_8_bits(np.asarray(image)))
-        return _flatten(image)
+        check_size(*image.size)
+        image.load()
+        tags, kind = _tags(image), _format(image)
+    if image.format == "PNG" and head[24] == 16 and (colour_type := head[25]):
+        pixels = imagecodecs.png_decode(path.read_bytes())  # Pillow keeps only the top byte
+        mode, bands = ("RGB", 3) if colour_type & 2 else ("L", 1)
+        alpha = pixels[..., -1] if colour_type & 4 else None
+        return Decoded(Samples(pixels[..., :bands]), kind, tags, mode, alpha)
+    if image.mode == "F" or image.mode.startswith("I"):
+        return Decoded(Samples(np.asarray(image)), kind, tags, "L")
+    return Decoded(image, kind, tags)
 
 
-def _flatten(image: Image.Image) -> Image.Image:
-    if not image.has_transparency_data:
-        return image.convert("RGB")
-    white = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+def _tags(image: Image.Image) -> dict[int, object]:
+    tags: dict[int, object] = {}
+    with suppress(Exception):  # damaged metadata does not spoil the picture
+        exif = image.getexif()
+        tags |= {code: exif.get(code) for code in (ORIENTATION, MAKE, MODEL)}
+        tags[TAKEN] = exif.get_ifd(ExifTags.IFD.Exif).get(TAKEN) or exif.get(ExifTags.Base.DateTime)
+    return tags
 
 
-def _upright(image: Image.Image, orientation: int) -> Image.Image:
-    image.getexif()[_ORIENTATION] = orientation
-    return ImageOps.exif_transpose(image)
-
-
-def _deep_tiff(path: Path) -> Image.Image | None:
-    """A TIFF that Pillow would cut to its top byte or not open; None for the others."""
-    with tifffile.TiffFile(path) as tiff:
-        page = tiff.pages.first
-        _check_size(page.imagewidth, page.imagelength)
-        if len(full := [p for p in tiff.pages[:3] if not getattr(p, "is_reduced", False)]) > 1:
-            many = "several" if len(full) > 2 else "two"
-            raise ValueError(f"it is a stack of {many} pages; export the one to classify")
-        if page.dtype in (np.uint8, np.bool_) or page.photometric == tifffile.PHOTOMETRIC.PALETTE:
-            return None
-        if page.samplesperpixel == 1 and page.compression not in tifffile.TIFF.DECOMPRESSORS:
-            return None  # Pillow reads deep gray in full, with every codec
-        pixels = page.asarray()
-        if page.axes.startswith("S"):
-            pixels = np.moveaxis(pixels, 0, -1)
-        alpha = any(kind > 0 for kind in page.extrasamples)
-        cmyk = page.photometric == tifffile.PHOTOMETRIC.SEPARATED
-        if page.samplesperpixel - alpha not in ((4,) if cmyk else (1, 3)):
-            raise ValueError(f"it has {page.samplesperpixel} channels; export gray or RGB")
-        image = _to_8_bits(pixels, alpha)
-        if cmyk:
-            image = Image.frombytes("CMYK", image.size, image.tobytes())
-        elif page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
-            image = ImageOps.invert(image)
-        return _upright(image, int(page.tags.valueof(_ORIENTATION, 1)))
-
-
-def _deep_png(path: Path) -> Image.Image:
-    """16-bit colour. Pillow keeps one byte of each sample, so have it read the file for each."""
-
-    def plane(rawmode: str | None) -> tuple[np.ndarray, int]:
-        with _open(path) as image:
-            if rawmode:
-                image.tile = [tile._replace(args=rawmode) for tile in image.tile]  # type: ignore[attr-defined]
-            return np.asarray(image).astype(np.uint16), image.getexif().get(_ORIENTATION, 1)
-
-    with _open(path) as image:
-        rawmode = str(image.tile[0].args)  # type: ignore[attr-defined]
-    if rawmode == "LA;16B":
-        raw, orientation = plane("RGBA")
-        pixels = raw[..., 0::2] << 8 | raw[..., 1::2]
-    else:
-        high, orientation = plane(None)
-        pixels = high << 8 | plane(rawmode.replace("16B", "16L"))[0]
-    return _upright(_to_8_bits(pixels, alpha=pixels.shape[-1] != 3), orientation)
-
-
-def _to_8_bits(pixels: np.ndarray, alpha: bool = False) -> Image.Image:
-    """Scale deep samples by the rule in docs/your-images.md."""
-    if alpha:
-        scaled = np.dstack([_scale(pixels[..., :-1]), _scale(pixels[..., -1])])
-        return Image.fromarray(scaled)
-    return Image.fromarray(_scale(pixels))
-
-
-def _scale(samples: np.ndarray) -> np.ndarray:
-    finite = samples[np.isfinite(samples)] if samples.dtype.kind == "f" else samples
-    if finite.size == 0:
-        raise ValueError("it holds no finite value")
-    low, high = float(finite.min()), float(finite.max())
-    if samples.dtype.kind in "iu" and low >= 0 and high < 2**16:
-        black, white = 0.0, next(2.0**bits - 1 for bits in (8, 10, 12, 14, 16) if high < 2**bits)
-    elif low >= 0 and 1 / 16 <= high <= 1:
-        black, white = 0.0, 1.0
-    elif low < high:
-        black, white = low, high
-    else:
-        return np.full(samples.shape, 128 if high else 0, np.uint8)
-    work: np.ndarray = samples.astype(np.float32 if samples.dtype.itemsize <= 2 else np.float64)
-    scaled = np.nan_to_num((work - black) * (255 / (white - black)))
-    return scaled.clip(0, 255).round().astype(np.uint8)
+def _format(image: Image.Image) -> str:
+    """With a JPEG's mean quantisation step, which tells cameras and editors apart."""
+    tables = list(getattr(image, "quantization", {}).values())
+    return f"JPEG with step {sum(tables[0]) / 64:.0f}" if tables else str(image.format)

@@ -1,19 +1,22 @@
 """What `vitlib check` finds: counts, unreadable files, copies, and what cannot be split."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from vitlib.data.cache import RowCache, chunks, in_threads
-from vitlib.data.dataset import DECODING, Dataset, pixel_cache
-from vitlib.data.images import open_rgb, resized
+from vitlib.data.cache import in_threads
+from vitlib.data.dataset import Dataset, FileImages
+from vitlib.data.depth import Scale
+from vitlib.data.images import open_rgb
 from vitlib.errors import VitlibError, listing
 from vitlib.own import duplicates
+from vitlib.own.facts import one_scale, read_facts
 from vitlib.own.folder import Folder
-from vitlib.own.scan import clean
-from vitlib.progress import Progress
+from vitlib.own.scan import name_in, some
+from vitlib.own.shortcuts import find_shortcuts
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,13 @@ class Audit:
     exact: list[list[str]]
     near: list[list[str]]
     conflicts: list[list[str]]
+    shortcuts: list[str]
+    scale: Scale  # of the deep images, if there are any
+    facts: np.ndarray = field(repr=False)
+
+    @property
+    def uneven(self) -> bool:
+        return max(self.counts.values()) >= 2 * min(self.counts.values())
 
     @property
     def counts(self) -> dict[str, int]:
@@ -39,14 +49,9 @@ class Audit:
             "Near duplicates": self.near,
             "Copies with conflicting labels": self.conflicts,
         }
-        lines = {
-            title: [
-                ", ".join(s[:6]) + (f" and {len(s) - 6:,} more" if len(s) > 6 else "")
-                for s in found
-            ]
-            for title, found in sets.items()
-        }
-        return {"Unreadable files": self.unreadable, **lines}
+        lines = {title: [some(own, 6) for own in found] for title, found in sets.items()}
+        shortcuts = {"Shortcuts": self.shortcuts} if self.shortcuts else {}
+        return {"Unreadable files": self.unreadable, **lines, **shortcuts}
 
     def summary(self, limit: int = 20) -> str:
         counts = listing((f"{name}: {count:,}" for name, count in self.counts.items()), 200)
@@ -71,13 +76,10 @@ class Audit:
                 f"There is only one class, {''.join(map(repr, data.classes))}, and a comparison "
                 "needs two. If the class folders lie deeper, name the folder that holds them."
             )
-        units = {
-            n: len(np.unique(data.groups[data.labels == k])) for k, n in enumerate(data.classes)
-        }
-        least = max(folds, 3)
-        if small := [
-            f"{n}: {self.counts[n]} images, {u} independent" for n, u in units.items() if u < least
-        ]:
+        pairs = np.unique(np.stack([data.labels, data.groups]), axis=1)
+        units, least = np.bincount(pairs[0], minlength=len(data.classes)), max(folds, 3)
+        sizes = zip(self.counts.items(), units, strict=True)
+        if small := [f"{name}: {n} images, {u} independent" for (name, n), u in sizes if u < least]:
             problems.append(
                 f"These classes are too small for {folds} folds; each needs {least} independent "
                 f"images, where a group or a set of copies counts as one:{listing(small)}\n"
@@ -108,38 +110,69 @@ def unreadable_among(paths: list[Path]) -> dict[Path, str]:
     return {p: e for p, e in zip(paths, in_threads(error_of, paths), strict=True) if e}
 
 
-def audit(folder: Folder, near: bool = True, image_size: int | None = None) -> Audit:
-    """With ``image_size``, the same decoding also fills the cache that training will read."""
-    signatures, errors = _decode(folder, image_size)
-    keys = folder.dataset.keys
-    good = np.array([i for i, key in enumerate(keys) if key not in errors], int)
-    names = [clean(path.relative_to(folder.root).as_posix()) for path in folder.paths]
-    unreadable = [
-        f"{name}: {errors[key]}" for name, key in zip(names, keys, strict=True) if key in errors
-    ]
-    unreadable += [
-        f"{clean(path.relative_to(folder.root).as_posix())}: a dead link, or no permission"
-        for path in folder.broken
-    ]
-    if not len(good):
-        raise VitlibError(f"No image in {folder.root} can be read:{listing(unreadable)}")
-    data, names = folder.dataset.take(good), [names[i] for i in good]
+def audit(
+    folder: Folder, near: bool = True, image_size: int | None = None, scale: Scale | None = None
+) -> Audit:
+    """With ``image_size``, the same decoding also fills the cache that training will read.
 
-    same = np.unique([key.hex() for key in data.keys], return_inverse=True)[1]
-    copies = (
-        duplicates.merge(same, duplicates.near_groups(signatures.read(data.keys))) if near else same
-    )
+    A hold-out is given the ``scale`` of the folder that was trained on.
+    """
+    facts, errors = read_facts(folder.paths, folder.dataset.keys, image_size)
+    names = [name_in(folder.root, path) for path in folder.paths]
+    unreadable = [f"{names[index]}: {error}" for index, error in errors.items()]
+    unreadable += [
+        f"{name_in(folder.root, p)}: a dead link, or no permission" for p in folder.broken
+    ]
+    if not len(facts):
+        raise VitlibError(f"No image in {folder.root} can be read:{listing(unreadable)}")
+    good = [index for index in range(len(names)) if index not in errors]
+    data, names = folder.dataset.take(np.array(good)), [names[index] for index in good]
+
+    same = _identical(data.keys)
+    copies = duplicates.merge(same, _alike(facts, names, _classes(data))) if near else same
     groups = copies if data.groups is None else duplicates.merge(copies, data.groups)
-    labelled = [f"{name} ({data.classes[k]})" for name, k in zip(names, data.labels, strict=True)]
+    scale, readings, notes = one_scale(facts, names, scale)
+    assert isinstance(data.images, FileImages)
+    images = data.images.under(scale, {good[index]: own for index, own in readings.items()})
+    labelled = [f"{name} ({label})" for name, label in zip(names, _classes(data), strict=True)]
+    data = replace(data, images=images, groups=groups)
     return Audit(
-        replace(data, groups=groups),
+        data,
         names,
-        folder.notes,
+        folder.notes + notes,
         unreadable,
         exact=_sets(names, same, np.arange(len(data))),
         near=_sets(names, copies, same),
         conflicts=_sets(labelled, copies, data.labels),
+        shortcuts=find_shortcuts(data, names, facts),
+        scale=scale,
+        facts=facts,
     )
+
+
+def copies_across(found: Audit, held_out: Audit, near: bool = True) -> list[tuple[int, int]]:
+    """The position of each hold-out image that has a copy in ``found``, and that of the copy."""
+    groups = _identical(found.dataset.keys + held_out.dataset.keys)
+    if near:
+        facts = np.concatenate([found.facts, held_out.facts])
+        classes = _classes(found.dataset) + _classes(held_out.dataset)
+        groups = duplicates.merge(groups, _alike(facts, found.names + held_out.names, classes))
+    ours, theirs = (part.tolist() for part in np.split(groups, [len(found.dataset)]))
+    member = {group: index for index, group in enumerate(ours)}
+    return [(index, member[group]) for index, group in enumerate(theirs) if group in member]
+
+
+def _classes(data: Dataset) -> list[str]:
+    return [data.classes[label] for label in data.labels]
+
+
+def _identical(keys: Sequence[bytes]) -> np.ndarray:
+    return np.unique([key.hex() for key in keys], return_inverse=True)[1]
+
+
+def _alike(facts: np.ndarray, names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    by_name = duplicates.name_groups(names, classes)
+    return duplicates.merge(duplicates.near_groups(facts["signature"]), by_name)
 
 
 def _sets(names: list[str], groups: np.ndarray, differing: np.ndarray) -> list[list[str]]:
@@ -149,27 +182,3 @@ def _sets(names: list[str], groups: np.ndarray, differing: np.ndarray) -> list[l
         members[group].append(index)
     mixed = (own for own in members.values() if len(own) > 1 and np.ptp(differing[own]))
     return [[names[index] for index in own] for own in mixed]
-
-
-def _decode(folder: Folder, image_size: int | None) -> tuple[RowCache, dict[bytes, str]]:
-    keys, errors = folder.dataset.keys, {}
-    signatures = RowCache(f"signatures-{DECODING}", (duplicates.SIGNATURE,), np.float32)
-    caches = [signatures, *([pixel_cache(image_size)] if image_size else [])]
-
-    def decode(index: int) -> list[np.ndarray]:
-        try:
-            image = open_rgb(folder.paths[index])
-        except VitlibError as error:
-            errors[keys[index]] = str(error).removeprefix(f"Cannot read {folder.paths[index]}: ")
-            return []
-        return [duplicates.signature(image), *([resized(image, image_size)] if image_size else [])]
-
-    todo = sorted({index for cache in caches for index in cache.missing(keys)})
-    progress = Progress("reading images", len(todo))
-    for chunk in chunks(todo, 256):
-        decoded = zip(chunk, in_threads(decode, chunk), strict=True)
-        rows = {keys[index]: arrays for index, arrays in decoded if arrays}
-        for place, cache in enumerate(caches):
-            cache.put({key: arrays[place] for key, arrays in rows.items()})
-        progress.advance(len(chunk))
-    return signatures, errors

@@ -1,4 +1,8 @@
-"""Find copies of an image that were re-saved, resized or lightly edited."""
+"""Find copies of an image that were re-saved, resized, flipped, turned or lightly edited."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 
 import numpy as np
 from PIL import Image
@@ -9,6 +13,15 @@ _BAND = 12  # the lowest 12×12 spatial frequencies
 SIGNATURE = _BAND**2 + 2
 LIKENESS = 0.97  # the cosine between two patterns
 _TINT = 12  # how far mean colours may differ, out of 255
+_WINDOW = 256  # how many images are compared with each other at a time
+_QUIET_ROUNDS, _MOST_ROUNDS = 24, 96
+
+_EXPORTED = re.compile(
+    r"(.+)\.rf\.[0-9a-zA-Z]{20,}"  # Roboflow
+    r"|.+?_original_(.+)\.\w+_[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # Augmentor
+)
+_EDIT = r"(?:aug(?:mented)?|[hv]?flip(?:ped|lr|tb)?|mirror(?:ed)?|rotated?|rot(?=_?\d)|\d+deg)"
+_EDITED = re.compile(rf"(.+?)[_ -]{_EDIT}(?![a-z]).*|{_EDIT}(?:[_-]?\d+)?[_ -](.+)", re.IGNORECASE)
 
 
 def signature(image: Image.Image) -> np.ndarray:
@@ -35,18 +48,69 @@ def _components(left: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:
     return connected_components(links, directed=False)[1]
 
 
+def name_groups(names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """A group number per image, shared within a class where names say that one is augmented."""
+    stems = [PurePosixPath(name).stem for name in names]
+    # Equal names alone mean nothing: many folders count from 1.
+    originals = {
+        (stem, label): i for i, (stem, label) in enumerate(zip(stems, classes, strict=True))
+    }
+    groups = np.arange(len(names))
+    for index, (stem, label) in enumerate(zip(stems, classes, strict=True)):
+        if match := _EXPORTED.fullmatch(stem):
+            groups[index] = originals.setdefault((match[1] or match[2], label), index)
+        elif match := _EDITED.fullmatch(stem):
+            groups[index] = originals.get((match[1] or match[2], label), index)
+    return _components(np.arange(len(names)), groups, len(names))
+
+
 def near_groups(signatures: np.ndarray) -> np.ndarray:
-    """A group number per image. All pairs are compared, a block of rows at a time."""
-    count = len(signatures)
-    patterns, tints = np.ascontiguousarray(signatures[:, :-2]), signatures[:, -2:]
-    groups = np.arange(count)
-    for start in range(0, count, 256):
-        stop = min(start + 256, count)
-        hits = np.flatnonzero(patterns[start:stop] @ patterns[:stop].T > LIKENESS)
-        new, old = start + hits // stop, hits % stop
-        apart = groups[new] != groups[old]
-        new, old = new[apart], old[apart]
-        close = np.abs(tints[new] - tints[old]).max(1) < _TINT
-        if close.any():
-            groups = _components(groups[new[close]], groups[old[close]], count)[groups]
+    """A group number per image, in time that grows with their number and not its square.
+
+    Each round brings alike images side by side in another random order, and compares neighbours.
+    The search ends when many rounds in a row have found nothing new.
+    """
+    patterns, tints = signatures[:, :-2], signatures[:, -2:]
+    groups, quiet = np.arange(len(signatures)), 0
+    rng = np.random.RandomState(0)  # its stream never changes, and run ids depend on the groups
+    for _ in range(_MOST_ROUNDS):
+        links = list(_links(_posed(patterns, rng), tints, groups, rng))
+        if links:
+            groups = _components(*np.hstack(links), len(groups))[groups]
+        if (quiet := 0 if links else quiet + 1) == _QUIET_ROUNDS:
+            break
     return groups
+
+
+def _posed(patterns: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    """Each pattern flipped and turned to best fit a random one, which mostly aligns its copies.
+
+    A flip negates the odd frequencies along one axis, and a quarter turn also swaps the axes.
+    """
+    same, odd = np.ones(_BAND, np.float32), np.resize(np.float32([1, -1]), _BAND)
+    flips = np.array([np.outer(down, across) for down in (same, odd) for across in (same, odd)])
+    targets = flips * rng.standard_normal((_BAND, _BAND)).astype(np.float32)
+    targets = np.concatenate([targets, targets.transpose(0, 2, 1)])
+    pose = (patterns @ targets.reshape(8, -1).T).argmax(1)
+    posed = patterns.reshape(-1, _BAND, _BAND).copy()
+    posed[pose >= 4] = posed[pose >= 4].transpose(0, 2, 1)
+    posed *= flips[pose % 4]
+    return posed.reshape(patterns.shape)
+
+
+def _links(
+    patterns: np.ndarray, tints: np.ndarray, groups: np.ndarray, rng: np.random.RandomState
+) -> Iterator[np.ndarray]:
+    """Pairs of groups that hold alike images, among neighbours in the order of a random hash."""
+    sides = patterns @ rng.standard_normal((_BAND**2, 64)).astype(np.float32)
+    # Planes through the middle of the images also part those that all resemble each other.
+    order = np.argsort(np.packbits(sides > sides.mean(0), 1).view(">u8")[:, 0], kind="stable")
+    for window in np.split(order, range(_WINDOW, len(order), _WINDOW)):
+        block, own = patterns[window], groups[window]
+        alike = block @ block.T > LIKENESS
+        alike &= own[:, None] < own
+        if alike.any():
+            alike &= (np.abs(tints[window, None] - tints[window]) < _TINT).all(2)
+            # One link an image is enough for now, and bounds the memory that a round takes.
+            if len(rows := np.flatnonzero(alike.any(1))):
+                yield np.stack([own[rows], own[alike[rows].argmax(1)]])

@@ -1,18 +1,23 @@
-"""A user's own images: class folders, or any folder with a label sheet."""
+"""A user's own images: class folders, or any folder with label sheets."""
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from vitlib.data.dataset import Dataset, FileImages
-from vitlib.errors import VitlibError, listing
-from vitlib.own.scan import Scan, clean, natural, scan
-from vitlib.own.sheet import Sheet, read_sheet
+from vitlib.errors import VitlibError
+from vitlib.own.groups import path_groups
+from vitlib.own.layout import by_folder, pooling
+from vitlib.own.masks import find_masks
+from vitlib.own.matching import Finder
+from vitlib.own.scan import clean, name_in, natural, scan, some, some_paths
+from vitlib.own.sheet import Entry, Labelling, read_sheets
 
-_PARTS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
+_UNKNOWN = {"na", "n/a", "#n/a", "<na>", "nan", "null", "unlabeled", "unlabelled"}
 
 
 @dataclass(frozen=True)
@@ -22,85 +27,86 @@ class Folder:
     paths: list[Path]
     broken: list[Path]  # labelled, but no readable file: a dead link, say
     notes: list[str]  # every choice that was made in reading it
-    left_out: list[str]  # those notes that report images without a label
+    doubts: list[str]  # those notes that a program's user should see too
 
 
-def _some(root: Path, paths: Iterable[Path]) -> str:
-    names = [clean(str(path.relative_to(root))) for path in paths]
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
-def read_folder(root: Path, sheet: Sheet | None = None) -> Folder:
-    root = root.expanduser().resolve()
+def read_folder(
+    root: Path, labelling: Labelling | None = None, without: Path | Collection[Path] = ()
+) -> Folder:
+    """``without`` is a hold-out, as its folder or its files, which may lie inside ``root``."""
+    root, labelling = root.expanduser().resolve(), labelling or Labelling()
     if not root.is_dir():
         raise VitlibError(f"There is no folder {root}. Check the path.")
     found = scan(root)
-    notes: list[str] = []
-    candidates = [*found.images, *found.broken]
     if not found.images:
-        held = f" It holds only {_some(root, found.others)}." if found.others else ""
+        held = f" It holds only {some_paths(root, found.others)}." if found.others else ""
         raise VitlibError(f"{root} holds no images in a format that vitlib reads.{held}")
-    if sheet:
-        labelled = read_sheet(sheet, root, candidates, notes)
+    notes: list[str] = []
+    masks, apart = find_masks(found.images), _held_out(root, found.images + found.broken, without)
+    if labelling.sheets:
+        labelled = read_sheets(labelling, Finder(root, found.images + found.broken, masks), notes)
     else:
-        labelled = {path: (name, "") for path, name in _by_folder(root, found, notes).items()}
-    left_out = []
-    if unlabelled := [path for path in found.images if path not in labelled]:
-        why = "are not in the sheet" if sheet else "are in no class folder"
-        left_out.append(f"Left out, as they {why}: {_some(root, unlabelled)}.")
-    if others := [path for path in found.others if not sheet or path != sheet.path.resolve()]:
-        notes.append(f"Not images that vitlib reads, so ignored: {_some(root, others)}.")
-    if found.loops:
-        notes.append(f"Links that lead back up were not followed: {_some(root, found.loops)}.")
+        kept = [path for path in found.images if path not in masks and path not in apart]
+        by_name = by_folder(root, replace(found, images=kept or found.images), notes)
+        labelled = {path: Entry(name) for path, name in by_name.items()}
+    if not (paths := [path for path in found.images if path in labelled and path not in apart]):
+        raise VitlibError(f"{root} holds no labelled image that can be used for training.")
 
-    paths = [path for path in found.images if path in labelled]
-    classes = sorted({labelled[path][0] for path in paths}, key=natural)
-    groups = [labelled[path][1] for path in paths]
-    for kind, names in (("classes", classes), ("groups", sorted(set(groups)))):
-        spellings = Counter(name.casefold() for name in names)
-        if alike := [repr(name) for name in names if spellings[name.casefold()] > 1]:
-            notes.append(
-                f"These {kind} differ only in case, and were kept apart: {', '.join(alike)}."
-            )
+    names = [name_in(root, path) for path in paths]
+    labels, groups = ([labelled[path][field] for path in paths] for field in (0, 1))
+    if labelling.group and not any(groups):
+        groups = path_groups(labelling.group, names, labels)
+    classes = sorted(set(labels), key=natural)
+    notes += pooling(names, labels) + found.ignored(root, {p.resolve() for p in labelling.sheets})
+
+    rest = [path for path in found.images if path not in labelled and path not in apart]
+    why = "are not in the sheet" if labelling.sheets else "are in no class folder"
+    alone = [p for p, group in zip(paths, groups, strict=True) if labelling.group and not group]
+    cases = {
+        f"Left out, as they {why}": [path for path in rest if path not in masks],
+        "Left out, as they are masks of other images": [path for path in rest if path in masks],
+        "These are in no group, so each stands alone": alone,
+    }
+    doubts = [f"{case}: {some_paths(root, own)}." for case, own in cases.items() if own]
+    doubts += _spelt_alike("classes", classes) + _spelt_alike("groups", set(groups))
+    notes += _unknown("class", classes) + _unknown("group", set(groups))
+
     number = {name: index for index, name in enumerate(classes)}
+    groups = [group or f"/{name}" for group, name in zip(groups, names, strict=True)]
     dataset = Dataset(
         clean(root.name),
         FileImages(root, paths),
         np.arange(len(paths)),
-        np.array([number[labelled[path][0]] for path in paths], np.int64),
+        np.array([number[label] for label in labels], np.int64),
         classes,
-        groups=np.array(groups) if sheet and sheet.group else None,
+        groups=np.array(groups) if labelling.group else None,
         task=f"{len(classes)} classes",
     )
-    broken = [path for path in found.broken if path in labelled]
-    return Folder(root, dataset, paths, broken, notes + left_out, left_out)
+    broken = [path for path in found.broken if path in labelled and path not in apart]
+    return Folder(root, dataset, paths, broken, notes + doubts, doubts)
 
 
-def _by_folder(root: Path, found: Scan, notes: list[str]) -> dict[Path, str]:
-    parts = {path: path.relative_to(root).parts for path in (*found.images, *found.broken)}
-    tops = {names[0] for names in parts.values() if len(names) > 1}
-    nested = {names[0] for names in parts.values() if len(names) > 2}
-    pooled = sorted(top for top in nested if top.lower() in _PARTS)
-    if pooled and (strays := sorted(top for top in tops if top.lower() not in _PARTS)):
-        raise VitlibError(
-            f"{root} is ambiguous: {', '.join(pooled)} look like splits that hold class folders, "
-            f"but these do not:{listing(strays)}\nMove them, or give a label sheet with --labels."
-        )
-    if pooled:
-        notes.append(
-            f"The folders {', '.join(pooled)} were pooled: cross-validation draws its own splits."
-        )
-    level = 1 if pooled else 0
-    classes = {path: clean(names[level]) for path, names in parts.items() if len(names) > level + 1}
-    if not classes:
-        raise VitlibError(
-            f"The images in {root} have no labels. Put them in one folder per class, or give a "
-            "label sheet with --labels."
-        )
-    if any(len(names) > level + 2 for names in parts.values()):
-        notes.append("Images in deeper folders belong to the class folder above them.")
-    names = set(classes.values())
-    at_level = (path for path in found.folders if len(path.relative_to(root).parts) == level + 1)
-    if empty := [path for path in at_level if clean(path.name) not in names]:
-        notes.append(f"Folders without images are no classes: {_some(root, empty)}.")
-    return classes
+def _held_out(root: Path, paths: Sequence[Path], without: Path | Collection[Path]) -> set[Path]:
+    if not isinstance(without, Path):
+        return set(without)
+    folder = without.expanduser().resolve()
+    inside = folder != root and folder.is_relative_to(root)
+    return {path for path in paths if inside and path.is_relative_to(folder)}
+
+
+def _spelt_alike(kind: str, names: Iterable[str]) -> list[str]:
+    spellings = defaultdict(list)
+    for name in sorted(names):
+        plain = re.sub(r"^(\d+)\.0+$", r"\1", "".join(name.casefold().split()))
+        spellings[plain].append(repr(name))
+    alike = [" and ".join(own) for own in spellings.values() if len(own) > 1]
+    note = f"These {kind} differ only in case, spaces or a final .0, and were kept apart"
+    return [f"{note}: {some(alike, 20)}."] if alike else []
+
+
+def _unknown(kind: str, names: Iterable[str]) -> list[str]:
+    return [
+        f"{name!r} was taken as a {kind}. If it means that none is known, correct or remove those."
+        for name in sorted(names)
+        if name.casefold() in _UNKNOWN
+    ]

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from vitlib.errors import VitlibError
 
 MAX_FILES = 500_000
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__"}
-# Pillow takes these for TIFF, and would read their preview in place of the photograph.
-_CAMERA_RAW = {".cr2", ".nef", ".dng", ".arw", ".orf", ".pef", ".srw"}
+# These can begin like a TIFF, and their preview would be read in place of the picture.
+_NOT_TIFF = {".cr2", ".nef", ".dng", ".arw", ".orf", ".pef", ".srw", ".nrw", ".sr2"}
+_NOT_TIFF |= {".3fr", ".iiq", ".erf", ".kdc", ".dcr", ".mef", ".mos", ".dcm"}
 
 
 @dataclass
@@ -22,6 +24,27 @@ class Scan:
     broken: list[Path] = field(default_factory=list)  # named like images, but not files
     loops: list[Path] = field(default_factory=list)
     folders: list[Path] = field(default_factory=list)
+
+    def ignored(self, root: Path, used: Collection[Path] = ()) -> list[str]:
+        """Lines that name what is passed over, apart from the files that are ``used`` otherwise."""
+        kinds = {
+            "Not images that vitlib reads, so ignored": [p for p in self.others if p not in used],
+            "Links that lead back up were not followed": self.loops,
+        }
+        return [f"{why}: {some_paths(root, paths)}." for why, paths in kinds.items() if paths]
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+def some_paths(root: Path, paths: Iterable[Path]) -> str:
+    return some([name_in(root, path) for path in paths])
+
+
+def name_in(root: Path, path: Path) -> str:
+    return clean("/".join(path.parts[len(root.parts) :]))
 
 
 def clean(text: str) -> str:
@@ -57,13 +80,13 @@ def scan(root: Path) -> Scan:
             else:
                 found.folders.append(path)
                 pending.append((path, (*above, path.resolve())))
-        if len(files) + len(found.folders) > MAX_FILES:
+        if max(len(files), len(found.folders)) > MAX_FILES:
             raise VitlibError(f"{root} holds over {MAX_FILES:,} files, the limit. Use a subset.")
     for path in sorted(files, key=str):
         suffix = path.suffix.lower()
         if not path.is_file() or not os.access(path, os.R_OK):
             (found.broken if suffix in SUFFIXES else found.others).append(path)
-        elif suffix not in _CAMERA_RAW and looks_like_image(path):
+        elif suffix not in _NOT_TIFF and looks_like_image(path):
             found.images.append(path)
         else:
             found.others.append(path)

@@ -1,19 +1,22 @@
-"""Read CSV, TSV and xlsx files into rows of text, converting nothing."""
+"""Read CSV, TSV, xlsx and JSON files into rows of text, converting nothing."""
 
 import csv
 import io
-import re
-from datetime import datetime, time
+import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import chardetng_py
+import webencodings
+
 from vitlib.errors import VitlibError
 from vitlib.own.scan import clean
+from vitlib.own.xlsx import worksheets
 
-Rows = list[tuple[int, list[str]]]  # each with its line number
-# What spreadsheets save as plain CSV, by locale.
-_LEGACY = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp932"]
-_LEGACY += ["gb18030", "cp949", "big5", "mac_roman", "utf_16_le", "utf_16_be"]
+Rows = list[tuple[int, list[str]]]  # each with the number of its first line
+SEPARATORS = ",;\t|"
+_UNREAD = {b"\xd0\xcf\x11\xe0": "an old .xls or a protected file", b"PAR1": "a Parquet file"}
 
 
 def readings(path: Path, encoding: str | None, notes: list[str]) -> dict[str, Rows]:
@@ -23,78 +26,88 @@ def readings(path: Path, encoding: str | None, notes: list[str]) -> dict[str, Ro
     except OSError as error:
         raise VitlibError(f"Cannot read the label sheet {path}: {error.strerror}.") from error
     if content[:4] == b"PK\3\4":
-        return _worksheets(path, content)
-    if content[:4] == b"\xd0\xcf\x11\xe0":
-        raise VitlibError(f"{path} is an old .xls or a protected file. Save it as xlsx or CSV.")
-    text = _decode(path, content, encoding, notes)
-    found = {}
-    for separator in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
-        )
-        try:
-            found[separator] = _filled([(reader.line_num, row) for row in reader])
-        except csv.Error as error:
-            raise VitlibError(
-                f"{path}, line {reader.line_num}, is not valid CSV: {error}."
-            ) from error
-    return found
+        return _workbook(path, content)
+    if content[:4] in _UNREAD:
+        raise VitlibError(f"{path} is {_UNREAD[content[:4]]}. Save it as xlsx or CSV.")
+    text = _text(path, content, encoding, notes)
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+        return {"JSON": _filled(_json_rows(path, text))}
+    separators = SEPARATORS
+    if not set(text.lstrip().partition("\n")[0]) & set(SEPARATORS):
+        separators += " "  # as R's write.table and Caffe's lists have it
+    return {separator: _filled(_csv_rows(path, text, separator)) for separator in separators}
 
 
-def _filled(rows: Rows) -> Rows:
-    cleaned = ((line, [clean(cell.replace("\0", "")) for cell in row]) for line, row in rows)
+def _filled(rows: Iterable[tuple[int, list[str]]]) -> Rows:
+    cleaned = ((line, [clean(cell) for cell in row]) for line, row in rows)
     return [(line, row) for line, row in cleaned if any(row)]
 
 
-def _decode(path: Path, content: bytes, encoding: str | None, notes: list[str]) -> str:
-    from charset_normalizer import from_bytes
-
-    marked = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+def _text(path: Path, content: bytes, encoding: str | None, notes: list[str]) -> str:
     try:
-        if encoding or marked == "utf-16" or content.count(0) < len(content) / 4:
-            return content.decode(encoding or marked).lstrip("\ufeff")
-    except (UnicodeError, LookupError) as error:
         if encoding:
-            raise VitlibError(f"{path} cannot be read as {encoding}: {error}.") from error
-    guesses = from_bytes(content, cp_isolation=_LEGACY)
-    if (best := guesses.best()) is None:
-        raise VitlibError(f"{path} is in no known encoding. Save it as UTF-8, or give --encoding.")
-    # A few accented letters fit several code pages equally; the commonest one wins the tie.
-    best = next(
-        (g for g in guesses if "cp1252" in g.could_be_from_charset and g.chaos <= best.chaos), best
-    )
-    notes.append(
-        f"{path.name} is not UTF-8, and was read as {best.encoding}. If class names look wrong, "
-        "save it as UTF-8, or give --encoding."
-    )
-    return str(best)
+            return content.decode(encoding).lstrip("\ufeff").replace("\0", "")
+        text, used = webencodings.decode(content, chardetng_py.detect(content, allow_utf8=True))
+    except (UnicodeError, LookupError) as error:
+        raise VitlibError(
+            f"{path} cannot be decoded: {error}. Save it as UTF-8, or give the right --encoding."
+        ) from error
+    if not used.name.startswith("utf") and not text.isascii():
+        notes.append(
+            f"{path.name} is not UTF-8, and was read as {used.name}. If class names look wrong, "
+            "save it as UTF-8, or give --encoding."
+        )
+    return text.lstrip("\ufeff").replace("\0", "")
 
 
-def _worksheets(path: Path, content: bytes) -> dict[str, Rows]:
-    import openpyxl
-
+def _csv_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    line = 1
     try:
-        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        found = {}
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # some programs state them wrongly
-            rows = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
-            found[f"worksheet {sheet.title!r}"] = _filled(list(enumerate(rows, 1)))
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise VitlibError(
+            f"{path}, line {line}, is not valid CSV: {error}. Is a quote left open?"
+        ) from error
+
+
+def _workbook(path: Path, content: bytes) -> dict[str, Rows]:
+    try:
+        sheets = worksheets(content)
+    except MemoryError:
+        raise
     except Exception as error:  # a broken workbook raises many kinds
         raise VitlibError(
             f"{path} is not a readable xlsx file ({error}). Save it as CSV."
         ) from error
-    return found
+    return {f"worksheet {name!r}": _filled(enumerate(rows, 1)) for name, rows in sheets.items()}
 
 
-def _shown(cell: Any) -> str:
-    """As the spreadsheet shows it: 7 in the format 000 is 007."""
-    value = cell.value
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int | float) and value == int(value):
-        padded = re.fullmatch("0+", cell.number_format or "")
-        return str(int(value)).zfill(len(padded[0]) if padded else 0)
-    if isinstance(value, datetime) and value.time() == time():
-        return value.date().isoformat()
-    return "" if value is None else str(value)
+def _json_rows(path: Path, text: str) -> Rows:
+    """One object a line, or one list of objects, which are then counted as its lines."""
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str)
+    whole = path.suffix.lower() == ".json" and text.lstrip().startswith("[")
+    records: dict[int, Any] = {}
+    for line, piece in enumerate([text] if whole else text.replace("\r", "").split("\n"), 1):
+        try:
+            if piece.strip():
+                records[line] = decoder.decode(piece)
+        except json.JSONDecodeError as error:
+            where = f"{path}, line {line + error.lineno - 1},"
+            raise VitlibError(f"{where} is not a JSON object: {error.msg}.") from error
+    if whole:
+        records = dict(enumerate(records[1], 1))
+    if odd := [line for line, record in records.items() if not isinstance(record, dict)]:
+        raise VitlibError(f"{path}, line {odd[0]}, is not a JSON object with a file and a label.")
+    header = list(dict.fromkeys(key for record in records.values() for key in record))
+    body = [(line, [_json_cell(own.get(key)) for key in header]) for line, own in records.items()]
+    return [(0, header), *body]
+
+
+def _json_cell(value: object) -> str:
+    """A list of several labels takes several lines, as no label may."""
+    if isinstance(value, list):
+        return "\n".join(map(_json_cell, value))
+    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
