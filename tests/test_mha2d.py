@@ -1,14 +1,19 @@
 import copy
+import inspect
 
 import pytest
 import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from torch import nn
+from torch.jit._script import script  # newer versions of torch.jit export neither name
+from torch.jit._trace import trace
 
 from literal_mha2d import literal
 from vitlib import Mha2d
 from vitlib.models import attention
+
+pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.*` is deprecated")
 
 
 def pairs(low, high):
@@ -21,7 +26,7 @@ def pairs(low, high):
     geometry=st.tuples(
         pairs(1, 4), pairs(1, 3), pairs(0, 2) | st.sampled_from(["same", "valid"]), pairs(1, 2)
     ),
-    heads=st.sampled_from([1, 2, 6]),
+    heads=st.sampled_from([1, 3, 6]),
     parts=st.tuples(st.booleans(), st.booleans(), st.booleans()),
     channels=st.sampled_from([2, 6]),
     bias=st.booleans(),
@@ -48,13 +53,16 @@ def test_matches_conv2d_in_shape_and_the_literal_layer_in_value(
         torch.testing.assert_close(a.double(), b, atol=5e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("tokens", [1, 7, 8, 33, 784])
+@pytest.mark.parametrize("tokens", [1, 7, 16, 34, 257, 784])
 @pytest.mark.parametrize("size", [1, 30])
-def test_kernel_is_as_accurate_as_torch(tokens, size):
+@pytest.mark.parametrize("width", [6, 11, 16])  # one group; two, padded; four
+def test_kernel_is_as_accurate_as_torch(tokens, size, width):
     torch.manual_seed(tokens)
-    qkv = torch.randn(2, tokens, 3, 2, 6)
+    qkv = torch.randn(3, tokens, 3, 2, width)
     qkv[:, :, :2] *= size  # at 30, scores reach thousands
-    push = torch.randn(2, tokens, 2, 6)
+    push = torch.randn(3, tokens, 2, width)
+    push[1] *= torch.rand(tokens, 2, width) < 0.1  # as after pooling: many queries get no gradient
+    push[2, :, 0] = 0
 
     def results(function, x):
         x = x.clone().requires_grad_()
@@ -88,6 +96,16 @@ def test_nan_is_passed_on_and_stays_in_its_image(which):
     assert qkv.grad[0].isnan().any() and qkv.grad[1].isfinite().all()
 
 
+def test_scores_far_below_zero_still_share_the_weight():
+    qkv = torch.full((1, 5, 3, 1, 6), 100.0)
+    qkv[:, :, 1] *= -1
+    qkv[0, :, 2] = torch.arange(5.0)[:, None, None]
+    out = attention.attend(qkv.requires_grad_())
+    out.sum().backward()
+    torch.testing.assert_close(out, torch.full_like(out, 2))
+    torch.testing.assert_close(qkv.grad[:, :, 2], torch.ones_like(out))
+
+
 def test_nothing_quadratic_is_saved():
     sizes = []
     with torch.autograd.graph.saved_tensors_hooks(
@@ -99,15 +117,61 @@ def test_nothing_quadratic_is_saved():
 
 @pytest.mark.filterwarnings("ignore:There is a performance drop")
 def test_weights_and_fallbacks_agree_with_the_kernel():
-    layer, x = Mha2d(3, 6, 3, num_head=2, pos_encoding=True, residual=True), torch.randn(2, 3, 8, 7)
+    layer, x = Mha2d(3, 6, 3, num_head=3, pos_encoding=True, residual=True), torch.randn(2, 3, 8, 7)
     out, weights = layer(x, return_attention=True)
-    assert weights.shape == (2, 2, 30, 30)
-    torch.testing.assert_close(weights.sum(-1), torch.ones(2, 2, 30))
+    assert weights.shape == (2, 3, 30, 30)
+    torch.testing.assert_close(weights.sum(-1), torch.ones(2, 3, 30))
     torch.testing.assert_close(out, layer(x))
-    torch.testing.assert_close(out, torch.compile(layer, backend="eager", fullgraph=True)(x))
+    assert torch.autograd.grad(out.sum(), weights)[0].any()
     torch.testing.assert_close(out[0], torch.vmap(layer)(x)[0])
     torch.testing.assert_close(out, copy.deepcopy(layer).double()(x.double()).float())
     assert layer(x[:0]).shape == (0, 6, 6, 5)
+
+
+def through_onnx(model, x):
+    runtime = pytest.importorskip("onnxruntime")
+    pytest.importorskip("onnxscript")
+    program = torch.onnx.export(model, (x,), dynamic_shapes=[{0: "images"}], verbose=False)
+    session = runtime.InferenceSession(program.model_proto.SerializeToString())
+    return lambda x: torch.tensor(session.run(None, {"input": x.numpy()})[0])
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda model, _: script(model),
+        trace,
+        lambda model, _: torch.fx.symbolic_trace(model),
+        lambda model, _: torch.compile(model, backend="aot_eager", fullgraph=True, dynamic=False),
+        through_onnx,
+    ],
+    ids=["script", "trace", "fx", "compile", "onnx"],
+)
+def test_a_converted_model_gives_the_same_result_on_another_batch(convert):
+    torch.manual_seed(0)
+    whole = Mha2d(3, 6, 3, 2, 1, 1, 3, True, True, True, padding_mode="reflect")
+    model = nn.Sequential(whole, nn.ReLU(), Mha2d(6, 6, 3, padding="same", bias=False)).eval()
+    x = torch.randn(3, 3, 9, 8)
+    torch.testing.assert_close(convert(model, x[:2])(x), model(x))
+
+
+@pytest.mark.parametrize("convert", [script, torch.fx.symbolic_trace])
+def test_a_converted_layer_takes_one_image_and_refuses_to_give_weights(convert):
+    layer, x = Mha2d(3, 6, 3, residual=True), torch.randn(3, 7, 6)
+    converted = convert(layer)
+    torch.testing.assert_close(converted(x), layer(x))
+    with pytest.raises((ValueError, torch.jit.Error), match="cannot return_attention"):
+        converted(x, return_attention=True)
+
+
+def test_takes_every_keyword_of_conv2d_but_only_one_group():
+    conv = nn.Conv2d(4, 6, 3, 2, 1)
+    keywords = inspect.signature(nn.Conv2d).parameters
+    settings = {name: getattr(conv, name, None) for name in keywords} | {"bias": False}
+    layer, x = Mha2d(**settings), torch.randn(1, 4, 7, 7)
+    assert layer(x).shape == conv(x).shape and layer.groups == 1
+    with pytest.raises(ValueError, match="groups=2 cannot be used"):
+        Mha2d(**settings | {"groups": 2})
 
 
 def test_second_derivatives():

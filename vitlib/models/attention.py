@@ -18,13 +18,13 @@ MAX_KERNEL_WIDTH = 16
 
 
 def attend(qkv: Tensor) -> Tensor:
-    if _suits_kernel(qkv):
+    if not torch.jit.is_scripting() and _suits_kernel(qkv):
         return _Kernel.apply(qkv.contiguous())
-    return padded(qkv) if qkv.is_cuda and qkv.shape[-1] % 8 else fused(qkv)
+    return padded(qkv) if qkv.is_cuda and qkv.shape[-1] % 8 != 0 else fused(qkv)
 
 
 def fused(qkv: Tensor, scale: float | None = None) -> Tensor:
-    q, k, v = qkv.permute(2, 0, 3, 1, 4)
+    q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()
     return functional.scaled_dot_product_attention(q, k, v, scale=scale).transpose(1, 2)
 
 
@@ -39,11 +39,12 @@ def padded(qkv: Tensor) -> Tensor:
 
 def with_weights(qkv: Tensor) -> tuple[Tensor, Tensor]:
     """The result, and the weights as images × heads × queries × keys."""
-    q, k, v = qkv.permute(2, 0, 3, 1, 4)
+    q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()
     weights = (q @ k.mT / q.shape[-1] ** 0.5).softmax(-1)
     return (weights @ v).transpose(1, 2), weights
 
 
+@torch.jit.unused
 def _suits_kernel(qkv: Tensor) -> bool:
     if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return False

@@ -3,13 +3,36 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.nn import functional
 
 from vitlib.errors import VitlibError
 from vitlib.models.attention import attend, with_weights
 
 Pair = int | tuple[int, int]
+
+# torch.fx cannot follow a branch on a tensor, so it records calls to these functions whole.
+fx.wrap("attend")
+
+
+@fx.wrap
+def _tokens(qkv: Tensor, heads: int) -> Tensor:
+    """A convolution's output, with or without a batch dimension, in the form ``attend`` takes."""
+    channels, height, width = qkv.shape[-3:]
+    shape = (-1, height * width, 3, heads, channels // (3 * heads))
+    return qkv.movedim(-3, -1).reshape(shape).contiguous()
+
+
+@fx.wrap
+def _laid_out_as(out: Tensor, qkv: Tensor) -> Tensor:
+    """Keep a convolution's memory layout, which ``view`` relies on."""
+    return out.contiguous() if qkv.is_contiguous() else out
+
+
+@fx.wrap
+def _refuse_weights(return_attention: bool) -> None:
+    if return_attention:
+        raise ValueError("A scripted or traced Mha2d cannot return_attention. Call the original.")
 
 
 class Mha2d(nn.Module):
@@ -24,8 +47,10 @@ class Mha2d(nn.Module):
         layer_norm: Normalise each position's channels, last.
         residual: Add the patch's centre, through a 1×1 map where the widths differ.
 
-    The other arguments are those of ``nn.Conv2d``.
+    The other arguments are those of ``nn.Conv2d``; ``groups`` must be 1.
     """
+
+    groups = 1
 
     def __init__(
         self,
@@ -40,6 +65,7 @@ class Mha2d(nn.Module):
         layer_norm: bool = False,
         residual: bool = False,
         *,
+        groups: int = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
         pos_grid: Pair = 14,
@@ -47,6 +73,11 @@ class Mha2d(nn.Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
+        if groups != 1:
+            raise VitlibError(
+                f"Mha2d has no grouped form, so groups={groups} cannot be used. "
+                "Use groups=1, or keep nn.Conv2d for this layer."
+            )
         if num_head < 1 or out_channels % num_head:
             fits = ", ".join(str(n) for n in range(1, out_channels + 1) if out_channels % n == 0)
             raise VitlibError(
@@ -81,37 +112,42 @@ class Mha2d(nn.Module):
         if self.positions is not None:
             self.positions.normal_(std=0.02)
 
-    def forward(self, input: Tensor, return_attention: bool = False) -> Any:
-        """With ``return_attention``, also the weights, as images × heads × queries × keys."""
-        x = input.unsqueeze(0) if input.dim() == 3 else input
-        qkv = self.qkv(x)
-        images, _, height, width = qkv.shape
+    def forward(self, input: Tensor, return_attention: bool = False) -> Tensor:
+        """With ``return_attention``, also the weights, as images × heads × queries × keys.
+
+        TorchScript and ``torch.fx`` need one type of result, so they give the output alone.
+        """
+        qkv = self.qkv(input)
         if self.positions is not None:
             # Mapping and resizing are both linear, so the small table is mapped first.
             table = torch.einsum("op,phw->ohw", self.qkv.weight.flatten(1), self.positions)
-            qkv = qkv + functional.interpolate(table[None], (height, width), mode="bilinear")
-        shape = (images, height * width, 3, self.num_head, self.out_channels // self.num_head)
-        tokens = qkv.permute(0, 2, 3, 1).reshape(shape).contiguous()
-        mixed, weights = with_weights(tokens) if return_attention else (attend(tokens), tokens)
-        out = self.project(mixed.reshape(images, height, width, self.out_channels))
+            qkv = qkv + functional.interpolate(table[None], qkv.shape[-2:], mode="bilinear")[0]
+        if torch.jit.is_scripting():  # noqa: SIM114 (TorchScript would compile both sides of an `or`)
+            _refuse_weights(return_attention)
+        elif isinstance(return_attention, fx.Proxy):
+            _refuse_weights(return_attention)
+        elif return_attention:
+            mixed, weights = with_weights(_tokens(qkv, self.num_head))
+            weights = weights if input.dim() == 4 else weights[0]
+            return self._output(mixed, input, qkv), weights  # type: ignore[return-value]
+        return self._output(attend(_tokens(qkv, self.num_head)), input, qkv)
+
+    def _output(self, mixed: Tensor, input: Tensor, qkv: Tensor) -> Tensor:
+        out = self.project(mixed.reshape_as(qkv.movedim(-3, -1)[..., : self.out_channels]))
         if self.residual:
-            centres = self._centres(x, height, width).permute(0, 2, 3, 1)
+            centres = self._centres(input, qkv.shape[-2], qkv.shape[-1]).movedim(-3, -1)
             out = out + (centres if self.shortcut is None else self.shortcut(centres))
         if self.norm is not None:
             out = self.norm(out)
-        out = out.permute(0, 3, 1, 2)
-        if qkv.is_contiguous():  # keep a convolution's memory layout, which ``view`` relies on
-            out = out.contiguous()
-        if input.dim() == 3:
-            out, weights = out[0], weights[0]
-        return (out, weights) if return_attention else out
+        return _laid_out_as(out.movedim(-1, -3), qkv)
 
     def _centres(self, x: Tensor, height: int, width: int) -> Tensor:
         """Each patch's middle pixel; of an even kernel's two, the first."""
         mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
         x = functional.pad(x, self.qkv._reversed_padding_repeated_twice, mode)
-        top, left = ((k - 1) // 2 * d for k, d in zip(self.kernel_size, self.dilation, strict=True))
-        return x[:, :, top :: self.stride[0], left :: self.stride[1]][:, :, :height, :width]
+        top = (self.kernel_size[0] - 1) // 2 * self.dilation[0]
+        left = (self.kernel_size[1] - 1) // 2 * self.dilation[1]
+        return x[..., top :: self.stride[0], left :: self.stride[1]][..., :height, :width]
 
     def extra_repr(self) -> str:
         return f"num_head={self.num_head}, residual={self.residual}"
