@@ -1,6 +1,8 @@
 """The one training loop."""
 
 import math
+import os
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vitlib.errors import VitlibError
 from vitlib.files import atomic
 from vitlib.progress import Progress, say
 from vitlib.runs.spec import Recipe
@@ -22,9 +25,27 @@ class Diverged(RuntimeError):
     pass
 
 
+def _check_outputs(finite: bool) -> None:
+    if not finite:
+        raise Diverged("the model's outputs are no longer finite")
+
+
+def _checkpoint_seconds() -> int:
+    """An epoch is saved if it ends at least this long after the last save, or after the start."""
+    text = os.environ.get("VITLIB_CHECKPOINT_SECONDS", "").strip() or "30"
+    if not text.isdecimal():
+        raise VitlibError(
+            f"VITLIB_CHECKPOINT_SECONDS must be a whole number, not {text!r}. 0 saves every epoch."
+        )
+    return int(text)
+
+
 @dataclass(frozen=True)
 class Examples:
-    """Labels, and a way to get the inputs at some positions, already on the device."""
+    """Labels, and a way to get the inputs at some positions, already on the model's device.
+
+    The positions arrive on the labels' device, so data that stays on the host has labels there.
+    """
 
     inputs: Callable[[Tensor], Tensor]
     labels: Tensor
@@ -69,7 +90,7 @@ class Trainer:
             self.optimizer = torch.optim.SGD(settings, momentum=0.9)
         else:
             kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
-            self.optimizer = kind(settings, fused=device.type != "mps")
+            self.optimizer = kind(settings, fused=device.type in ("cpu", "cuda"))
         self.scaler = torch.amp.GradScaler(enabled=half_precision(device) == torch.float16)
 
     def step(self, inputs: Tensor, labels: Tensor) -> Tensor:
@@ -84,30 +105,38 @@ class Trainer:
         self.optimizer.zero_grad()
         return loss.detach()
 
-    @torch.no_grad()
     def logits(self, examples: Examples) -> Tensor:
-        self.model.eval()
-        with autocast(self.device):
-            batches = torch.arange(len(examples)).split(2 * self.recipe.batch_size)
-            logits = torch.cat([self.model(examples.inputs(batch)) for batch in batches]).float()
-        if not logits.isfinite().all():
-            raise Diverged("the model's outputs are no longer finite")
+        logits = self._logits(examples)
+        _check_outputs(bool(logits.isfinite().all()))
         return logits
 
-    def _epoch(
-        self, train: Examples, seed: int, epoch: int, advance: Callable[[int], None]
-    ) -> float:
+    @torch.no_grad()
+    def _logits(self, examples: Examples) -> Tensor:
+        self.model.eval()
+        positions = torch.arange(len(examples), device=examples.labels.device)
+        with autocast(self.device):
+            batches = positions.split(2 * self.recipe.batch_size)
+            return torch.cat([self.model(examples.inputs(batch)) for batch in batches]).float()
+
+    def _score(self, examples: Examples) -> list[Tensor]:
+        """The loss, the number right, and whether all outputs are finite, still on the device."""
+        labels, logits = examples.labels.to(self.device), self._logits(examples)
+        right = (logits.argmax(1) == labels).sum()
+        return [functional.cross_entropy(logits, labels), right, logits.isfinite().all()]
+
+    def _train(self, train: Examples, seed: int, epoch: int, progress: Progress) -> Tensor:
+        """One pass. Returns the summed loss, still on the device."""
         # All randomness follows from the seed and the epoch, so a resumed run needs no saved state.
         torch.manual_seed(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]))
-        batches = list(torch.randperm(len(train)).split(self.recipe.batch_size))
-        if len(batches) > 1 and len(batches[-1]) == 1:  # BatchNorm cannot train on one image
-            batches[-2:] = [torch.cat(batches[-2:])]
+        order = torch.randperm(len(train)).to(train.labels.device)  # the same on every device
+        labels, size = train.labels[order].to(self.device), self.recipe.batch_size
+        cuts = list(range(size, len(train) - 1, size))  # BatchNorm cannot train on one last image
         self.model.train()
         total = torch.zeros((), device=self.device)
-        for batch in batches:
-            total += self.step(train.inputs(batch), train.labels[batch]) * len(batch)
-            advance(len(batch))
-        return total.item() / len(train)
+        for batch, wanted in zip(order.tensor_split(cuts), labels.tensor_split(cuts), strict=True):
+            total += self.step(train.inputs(batch), wanted) * len(batch)
+            progress.advance(len(batch), f", epoch {epoch} of at most {self.recipe.epochs}")
+        return total
 
     def fit(
         self,
@@ -118,36 +147,48 @@ class Trainer:
         hardware: str = "",
         watched: Examples | None = None,
     ) -> History:
-        """Train, resuming from ``checkpoint``, and leave the model at its best epoch."""
-        recipe = self.recipe
+        """Train, resuming from ``checkpoint``, and leave the model at its best epoch.
+
+        An epoch's numbers are read from the device together, so the host waits for it once.
+        """
+        recipe, interval = self.recipe, _checkpoint_seconds()
         history, best = self._resume(checkpoint)
-        done = len(history.val_loss)
+        done, saved = len(history.val_loss), time.monotonic()
+        if len(history.test_accuracy) != done:  # a curve with a gap would mislead
+            watched = None
         progress = Progress("training", recipe.epochs * len(train), done * len(train))
         for epoch in range(done + 1, recipe.epochs + 1):
             if recipe.stop_after and history.stale >= recipe.stop_after:
                 break
             start = clock(self.device)
-            note = f", epoch {epoch} of at most {recipe.epochs}"
-            loss = self._epoch(train, seed, epoch, lambda n, note=note: progress.advance(n, note))  # type: ignore[misc]
-            if not math.isfinite(loss):
-                raise Diverged(f"the training loss is {loss} in epoch {epoch}")
-            logits = self.logits(val)
-            history.train_loss.append(loss)
-            history.val_loss.append(functional.cross_entropy(logits, val.labels).item())
-            history.val_accuracy.append((logits.argmax(1) == val.labels).sum().item() / len(val))
+            numbers = [self._train(train, seed, epoch, progress), *self._score(val)]
+            if watched is not None:
+                paused = clock(self.device)
+                numbers += self._score(watched)
+                start += clock(self.device) - paused  # watching is no cost of training
+            total, val_loss, right, finite, *seen = torch.stack(numbers).tolist()
+            if not math.isfinite(total):
+                raise Diverged(f"the training loss is {total} in epoch {epoch}")
+            _check_outputs(finite)
+            history.train_loss.append(total / len(train))
+            history.val_loss.append(val_loss)
+            history.val_accuracy.append(right / len(val))
             history.lr.append(self.optimizer.param_groups[0]["lr"])
+            if watched is not None:
+                _, right, finite = seen
+                _check_outputs(finite)
+                history.test_accuracy.append(right / len(watched))
             if history.stale == 0:
-                best = {k: v.to("cpu", copy=True) for k, v in self.model.state_dict().items()}
+                best.clear()  # first, so that the device never holds two copies
+                best.update((name, x.clone()) for name, x in self.model.state_dict().items())
             elif recipe.halve_after and history.stale % recipe.halve_after == 0:
                 for group in self.optimizer.param_groups:
                     group["lr"] /= 2
             history.seconds.append(clock(self.device) - start)
             history.hardware.append(hardware)
-            if watched is not None and len(history.test_accuracy) == epoch - 1:
-                right = self.logits(watched).argmax(1) == watched.labels
-                history.test_accuracy.append(right.sum().item() / len(watched))
-            if checkpoint:
+            if checkpoint and time.monotonic() - saved >= interval:
                 self._save(checkpoint, history, best)
+                saved = time.monotonic()
         self.model.load_state_dict(best)
         return history
 
