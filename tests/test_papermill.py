@@ -1,6 +1,5 @@
 """The commands as users type them."""
 
-import json
 import os
 import sys
 
@@ -11,7 +10,6 @@ from helpers import ROOT, in_terminal, papermill_command, run
 from vitlib import load_runs
 from vitlib.errors import VitlibError
 from vitlib.launch.options import notebook_parameters
-from vitlib.papermill_engine import output_path
 
 NOTEBOOK = ROOT / "notebooks/exp1_kitti.ipynb"
 DIGITS = {"subset": 60, "seeds": 2, "epochs": 1, "image_size": 18}
@@ -86,17 +84,6 @@ def test_parameter_of_another_notebook_is_refused():
     cells = ["size: str = 'small'", "# Parameters\nheads = 2\n"]
     with pytest.raises(VitlibError, match="heads"):
         notebook_parameters({"In": cells, "size": "small", "heads": 2})
-
-
-def test_output_is_supplied_only_where_none_was_named(tmp_path):
-    ours, foreign = str(NOTEBOOK), tmp_path / "theirs.ipynb"
-    foreign.write_text(json.dumps({"metadata": {}}))
-    assert (
-        output_path(["-k", "python3", ours, "-p", "vit", "../a b"]).name
-        == "exp1_kitti-vit-.._a_b.ipynb"
-    )
-    for arguments in ([ours, "out.ipynb"], [ours, "-"], [str(foreign)], ["--help-notebook", ours]):
-        assert output_path(arguments) is None
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)

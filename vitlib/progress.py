@@ -3,6 +3,8 @@
 import sys
 import time
 
+STOPPED = "Stopped. Repeat the command, and the work will resume."
+
 
 def say(text: str) -> None:
     print(text, flush=True)

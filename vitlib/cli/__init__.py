@@ -9,6 +9,7 @@ import typer
 
 from vitlib.cli import browse, check, classifier, fetch, runs
 from vitlib.errors import VitlibError
+from vitlib.progress import STOPPED
 
 app = typer.Typer(
     help="When does attention beat convolution? Fetch data, look at runs, or ask your own images.",
@@ -27,6 +28,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
+    except SystemExit as ending:
+        if ending.code == 130:  # typer's answer to Ctrl-C
+            resumes = sys.argv[1:2] in (["compare"], ["fetch"])
+            print(STOPPED if resumes else "Stopped.", file=sys.stderr)
+        raise
     except BrokenPipeError:  # `vitlib runs | head`
         with suppress(OSError):
             os.close(sys.stdout.fileno())
