@@ -28,8 +28,10 @@ def locally(notebook, settings, tmp_path):
 def test_array_equals_local_and_features_are_extracted_once(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("VITLIB_CACHE", str(tmp_path / "cache"))
     settings = tiny | {"arms": "frozen", "seeds": 2, "epochs": 2}
+    monkeypatch.setenv("SBATCH_PARTITION", "nowhere")  # the parameter wins
     result = run(*papermill_command("exp1_kitti", **settings, **SLURM))
     assert result.returncode == 0 and "Submitted 4 runs" in result.stdout, result.stdout
+    assert max(path.stat().st_size for path in tmp_path.glob("runs/.slurm/*")) < 20_000
     assert [p.stat().st_size // 16 for p in tmp_path.glob("cache/features-*/*/keys")] == [320, 320]
     assert outcomes(tmp_path / "runs") == locally("exp1_kitti", settings, tmp_path)
 

@@ -3,12 +3,18 @@
 import errno
 import multiprocessing
 import os
+import signal
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 from vitlib.errors import VitlibError
+from vitlib.files import cache_dir
+from vitlib.launch.parcel import pack, unpack
 from vitlib.progress import duration, say
 from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
@@ -122,12 +128,13 @@ def no_orphan(parent: int | None) -> Iterator[None]:
         over.set()
 
 
-def _worker(parent: int, threads: int, *arguments: object) -> None:
+def _worker(parent: int, threads: int, parcel: Path, *arguments: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     import torch
 
     torch.set_num_threads(threads)
     with no_orphan(parent):
-        work(*arguments)  # type: ignore[arg-type]
+        work(unpack(parcel), *arguments)
 
 
 def run_locally(jobs: Sequence[Job], store: Store, devices: Sequence[str]) -> None:
@@ -143,12 +150,15 @@ def _run_workers(jobs: Sequence[Job], store: Store, devices: Sequence[str], sinc
     import torch
 
     context = multiprocessing.get_context("spawn")
-    shared = (os.getpid(), max(1, torch.get_num_threads() // len(devices)), jobs, store)
+    parcel = cache_dir() / "parcels" / uuid.uuid4().hex
+    shared = (os.getpid(), max(1, torch.get_num_threads() // len(devices)), parcel, store)
     workers = [
         context.Process(target=_worker, args=(*shared, device, since, len(devices)), daemon=True)
         for device in devices
     ]
     try:
+        with disk_errors():
+            pack(jobs, parcel)
         for worker in workers:
             worker.start()
         watch(jobs, store, since, lambda: any(worker.is_alive() for worker in workers))
@@ -157,6 +167,7 @@ def _run_workers(jobs: Sequence[Job], store: Store, devices: Sequence[str], sinc
             if worker.is_alive():
                 worker.kill()
                 worker.join()
+        parcel.unlink(missing_ok=True)
 
 
 def watch(

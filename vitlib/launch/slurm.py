@@ -3,25 +3,45 @@
 import getpass
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
+import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import submitit
 from filelock import FileLock
 
+from vitlib.data.cache import chunks
 from vitlib.errors import VitlibError, listing
 from vitlib.files import write_text
-from vitlib.launch.local import watch, work
+from vitlib.launch.local import disk_errors, watch, work
+from vitlib.launch.parcel import pack, unpack
 from vitlib.progress import say
 from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
 
+_LEDGER = "jobs.json"
 _MOST_PER_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
+# A variable SBATCH_X overrides the script. These would undo what every job relies on or is given.
+_OURS = (
+    *("ARRAY_INX", "ERROR", "EXPORT", "JOB_NAME", "NO_REQUEUE", "OPEN_MODE", "OUTPUT", "REQUEUE"),
+    *(
+        "SIGNAL",
+        "WAIT",
+        "TIMELIMIT",
+        "CPUS_PER_GPU",
+        "GPUS",
+        "GPUS_PER_NODE",
+        "GPUS_PER_TASK",
+        "GRES",
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -38,14 +58,33 @@ class Resources:
     array_limit: int | None = None  # the most runs at once
     setup: str | None = None  # shell lines that each job runs first
 
+    def for_submitit(self) -> dict[str, Any]:
+        card = f"gpu:{self.gpu_type}" if self.gpu_type else "gpu"
+        wanted = {
+            "job_name": "vitlib",
+            "partition": self.partition,
+            "account": self.account,
+            "qos": self.qos,
+            "constraint": self.constraint,
+            "gres": self.gpus and f"{card}:{self.gpus}",
+            "cpus_per_task": self.cpus,
+            "mem": self.memory_gb and f"{self.memory_gb}G",
+            "time": self.minutes,
+            "signal_delay_s": min(90, 10 * self.minutes),
+            "array_parallelism": self.array_limit,
+            "setup": self.setup and [self.setup],
+            "additional_parameters": {"requeue": True},
+        }
+        return {key: value for key, value in wanted.items() if value}
+
 
 class _Task(submitit.helpers.Checkpointable):
     """On time-out or pre-emption submitit requeues the same call, which finds its checkpoint."""
 
-    def __call__(self, job: Job, root: Path, device: str, since: float) -> None:
+    def __call__(self, parcel: Path, index: int, root: Path, device: str, since: float) -> None:
         from vitlib.training.device import choose_devices
 
-        work([job], Store(root), choose_devices(device)[0], since)
+        work([unpack(parcel)[index]], Store(root), choose_devices(device)[0], since)
 
 
 def check_slurm() -> None:
@@ -59,13 +98,18 @@ def check_slurm() -> None:
 def _queued() -> set[str] | None:
     """Our jobs that wait or run; None if Slurm does not answer. sacct may not be set up."""
     command = ["squeue", "--noheader", "--array", "--format=%i", f"--user={getpass.getuser()}"]
-    reply = subprocess.run(command, capture_output=True, text=True)
+    if clusters := os.environ.get("SBATCH_CLUSTERS"):
+        command.append(f"--clusters={clusters}")
+    unfiltered = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
+    reply = subprocess.run(command, capture_output=True, text=True, env=unfiltered)
     return set(reply.stdout.split()) if reply.returncode == 0 else None
 
 
 def run_on_slurm(jobs: Sequence[Job], store: Store, device: str, resources: Resources) -> None:
     since, logs = time.time(), store.root / ".slurm"
     logs.mkdir(parents=True, exist_ok=True)
+    if resources.gpus and device == "auto":  # a node whose GPU is unusable must say so
+        device = "cuda"
     with FileLock(logs / "lock"):
         tickets = _submit(jobs, store, device, resources, since)
     say(f"Logs are in {logs}. You may stop this command: repeating it reattaches.")
@@ -76,23 +120,48 @@ def run_on_slurm(jobs: Sequence[Job], store: Store, device: str, resources: Reso
         return queued is None or bool(queued & ours)
 
     if lost := watch(jobs, store, since, alive, pause=5):
-        lines = (f"{job.label}: {logs / tickets[job.spec.run_id]}_0_log.err" for job in lost)
+        lines = [_lost(job, store, logs / f"{tickets[job.spec.run_id]}_0_log.err") for job in lost]
         say(f"These jobs left Slurm without a result; see their logs:{listing(lines)}")
-        for job in lost:
-            _record_memory_kill(job, store, logs / f"{tickets[job.spec.run_id]}_0_log.err")
+    with FileLock(logs / "lock"), suppress(VitlibError):
+        _still_queued(logs)
 
 
-def _record_memory_kill(job: Job, store: Store, log: Path) -> None:
-    """Slurm kills a job that exceeds its memory, and the job cannot say so itself."""
-    text = log.read_text(errors="replace").lower() if log.exists() else ""
-    if any(sign in text for sign in ("oom_kill", "oom-kill", "exceeded job memory limit")):
+def _still_queued(logs: Path) -> dict[str, str]:
+    """The Slurm job id of each run that waits or runs. Once there is none, the parcels go."""
+    queued, ledger = _queued(), logs / _LEDGER
+    if queued is None:
+        raise VitlibError("Slurm does not answer `squeue`. Try again when it does.")
+    earlier = json.loads(ledger.read_text()) if ledger.exists() else {}
+    tickets = {run_id: ticket for run_id, ticket in earlier.items() if ticket in queued}
+    if not tickets:
+        for parcel in logs.glob("*.parcel"):
+            parcel.unlink()
+    return tickets
+
+
+def _lost(job: Job, store: Store, log: Path) -> str:
+    """A line on a job that left no record, with its last error."""
+    text = log.read_text(errors="replace") if log.exists() else ""
+    # Slurm kills a job that exceeds its memory, and the job cannot say so itself.
+    if re.search("oom.kill|exceeded job memory limit", text, re.IGNORECASE):
         store.fail(job.header, "out of memory: Slurm killed the job; raise slurm_memory_gb")
+    return ": ".join([job.label, str(log), *re.findall(r"(?m)^[\w.]+Error: (.*)", text)[-1:]])
 
 
 @contextmanager
-def _outside_any_job() -> Iterator[None]:
-    """A notebook that itself runs in a job must not hand that job's settings down."""
-    kept = {name: value for name, value in os.environ.items() if name.startswith("SLURM_CONF")}
+def _environment(resources: Resources) -> Iterator[None]:
+    """The user's SBATCH_ defaults, less those that a parameter overrides.
+
+    A notebook that itself runs in a job must not hand that job's SLURM_ settings down.
+    """
+    given = [key.upper() for key in resources.for_submitit()]
+    memory = ["MEM_PER_CPU", "MEM_PER_GPU", "MEM_PER_NODE"] if resources.memory_gb else []
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS"))
+        and name.removeprefix("SBATCH_") not in (*_OURS, *given, *memory)
+    }
     with submitit.helpers.clean_env():
         os.environ.update(kept)
         yield
@@ -102,45 +171,29 @@ def _submit(
     jobs: Sequence[Job], store: Store, device: str, resources: Resources, since: float
 ) -> dict[str, str]:
     """Each run's Slurm job id. Runs that are still queued from an earlier command keep theirs."""
-    ledger = store.root / ".slurm" / "jobs.json"
-    queued = _queued()
-    if queued is None:
-        raise VitlibError("Slurm does not answer `squeue`. Try again when it does.")
-    earlier = json.loads(ledger.read_text()) if ledger.exists() else {}
-    tickets = {run_id: ticket for run_id, ticket in earlier.items() if ticket in queued}
+    logs = store.root / ".slurm"
+    tickets = _still_queued(logs)
     new = [job for job in jobs if job.spec.run_id not in tickets]
     if len(new) < len(jobs):
         say(f"Reattached to {len(jobs) - len(new)} runs in Slurm's queue.")
-    executor = submitit.SlurmExecutor(ledger.parent, max_num_timeout=100)
-    card = f"gpu:{resources.gpu_type}" if resources.gpu_type else "gpu"
-    wanted = {
-        "partition": resources.partition,
-        "account": resources.account,
-        "qos": resources.qos,
-        "constraint": resources.constraint,
-        "gres": f"{card}:{resources.gpus}" if resources.gpus else None,
-        "array_parallelism": resources.array_limit,
-        "setup": resources.setup and [resources.setup],
-        "mem": f"{resources.memory_gb}G" if resources.memory_gb else None,
-    }
-    executor.update_parameters(
-        job_name="vitlib",
-        time=resources.minutes,
-        cpus_per_task=resources.cpus,
-        signal_delay_s=min(90, 10 * resources.minutes),
-        additional_parameters={"requeue": True},
-        **{key: value for key, value in wanted.items() if value},
-    )
-    for start in range(0, len(new), _MOST_PER_ARRAY):
-        batch = new[start : start + _MOST_PER_ARRAY]
+    executor = submitit.SlurmExecutor(logs, max_num_timeout=100)
+    executor.update_parameters(**resources.for_submitit())
+    for batch in chunks(new, _MOST_PER_ARRAY):
+        parcel = logs / f"{uuid.uuid4().hex}.parcel"
+        with disk_errors():
+            pack(batch, parcel)
         try:
-            with _outside_any_job(), executor.batch():
-                sent = [executor.submit(_Task(), job, store.root, device, since) for job in batch]
+            with _environment(resources), executor.batch():
+                sent = [
+                    executor.submit(_Task(), parcel, index, store.root, device, since)
+                    for index in range(len(batch))
+                ]
         except submitit.core.utils.FailedJobError as error:
+            parcel.unlink()
             raise VitlibError(
                 f"Slurm refused the jobs; check the slurm_ options. {error}"
             ) from None
         tickets |= {job.spec.run_id: ticket.job_id for job, ticket in zip(batch, sent, strict=True)}
-        write_text(ledger, json.dumps(tickets))
+        write_text(logs / _LEDGER, json.dumps(tickets))
         say(f"Submitted {len(batch)} runs as Slurm job {sent[0].job_id.partition('_')[0]}.")
     return tickets

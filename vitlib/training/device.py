@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 import subprocess
 import time
 from collections.abc import Iterator
@@ -12,18 +13,55 @@ from pathlib import Path
 import torch
 
 from vitlib.errors import VitlibError
+from vitlib.progress import say
 
 
 def choose_devices(wanted: str) -> list[str]:
     """``auto`` and ``cuda`` mean every GPU; a comma-separated list names one device per worker."""
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    names = [name.strip() for name in wanted.split(",")]
+    if set(names) == {"cpu"}:
+        return names
+    faults = {f"cuda:{index}": _fault(index) for index in range(torch.cuda.device_count())}
+    gpus = [name for name, fault in faults.items() if not fault]
     present = ["cpu", *gpus, *(["mps"] if torch.backends.mps.is_available() else [])]
-    if wanted == "auto":
-        return gpus or present[-1:]
-    devices = gpus if wanted == "cuda" else [name.strip() for name in wanted.split(",")]
-    if not devices or not set(devices) <= set(present):
+    if wanted in ("auto", "cuda"):
+        names = gpus or list(faults)
+        if wanted == "auto" and not torch.cuda.is_available():
+            names = present[-1:]
+    for fault in (faults.get(name) for name in names):
+        if fault:
+            raise VitlibError(f"{fault} Or choose the device cpu.")
+    if not names or not set(names) <= set(present):
         raise VitlibError(f"No device {wanted!r} here. Choose from: auto, {', '.join(present)}.")
-    return devices
+    for fault in filter(None, faults.values()):
+        _say_once(fault)
+    return names
+
+
+_say_once = cache(say)
+
+
+def _fault(index: int) -> str:
+    """Why a GPU that the driver lists cannot be used, and the remedy; nothing if it can."""
+    if not torch.cuda.is_available():
+        return (
+            f"A GPU is present, but CUDA {torch.version.cuda} does not start. Update the NVIDIA "
+            "driver, or install a PyTorch built for the CUDA version that `nvidia-smi` shows."
+        )
+    major, minor = torch.cuda.get_device_capability(index)
+    card = 10 * major + minor
+    listed = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    built = [(kind, int(code)) for kind, code in listed]  # none on ROCm
+    # A binary runs on later cards of its own generation, and PTX on every later card.
+    if not built or any(n <= card and (kind == "compute" or n // 10 == major) for kind, n in built):
+        return ""
+    old = all(card < code for _, code in built)
+    remedy = "PyTorch 2.14 or earlier, built for CUDA 12.6" if old else "a newer PyTorch"
+    return (
+        f"PyTorch {torch.__version__} has no code for the {torch.cuda.get_device_name(index)} "
+        f"(compute capability {major}.{minor}). Install {remedy}, with its torchvision: see "
+        "pytorch.org/get-started."
+    )
 
 
 def half_precision(device: torch.device) -> torch.dtype | None:
