@@ -30,7 +30,7 @@ sphinx:
       navbar_persistent: []
       logo:
         text: When does attention beat convolution?
-    myst_heading_anchors: 2
+    myst_heading_anchors: 3
     nb_code_prompt_show: Show code
     nb_code_prompt_hide: Hide code
     nb_execution_raise_on_error: true

@@ -5,13 +5,15 @@ parts:
   - caption: The question
     chapters:
       - file: introduction
+      - file: related
       - file: methods
       - file: data
   - caption: Transfer learning (Monné)
     chapters:
       - file: chapters/exp1_kitti
-      - file: chapters/exp1_half_lr
+      - file: chapters/frozen_gap
       - file: chapters/leakage
+      - file: chapters/exp1_half_lr
       - file: chapters/exp2_cifar
       - file: chapters/exp3_structured
   - caption: Out of distribution (Collé)
@@ -23,10 +25,12 @@ parts:
     chapters:
       - file: discussion
       - file: deviations
+      - file: glossary
   - caption: Do it yourself
     chapters:
       - file: chapters/browse_runs
       - file: chapters/your_images
       - file: reproduce
+      - file: extending
       - file: reference
       - file: bibliography

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import torch
 from common import cold, timed
+from vitlib.launch.digits import DigitsStudy
 
 from vitlib.analysis.protocol import PROTOCOL
-from vitlib.launch.digits import DigitsStudy
 from vitlib.launch.estimate import per_image
 from vitlib.launch.transfer import TransferStudy
 from vitlib.runs.labels import LENET

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 from plotly.offline import get_plotlyjs
+from vitlib.report.headline import headline
 
 from vitlib.report.chapter import published
-from vitlib.report.headline import headline
 
 
 def main() -> None:

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from vitlib.launch.digits import DigitsStudy
 
 from helpers import class_folders
 from literal_mha2d import literal
 from vitlib import Mha2d, compare, load_model, load_runs
-from vitlib.launch.digits import DigitsStudy
 from vitlib.launch.transfer import TransferStudy
 from vitlib.runs.spec import Recipe
 from vitlib.training import device, loop

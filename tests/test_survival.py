@@ -9,11 +9,11 @@ from contextlib import suppress
 import psutil
 import pytest
 import torch
+from vitlib.launch.digits import DigitsStudy
 
 from helpers import outcomes, papermill_command, run, start, wait_for
 from vitlib import load_runs
 from vitlib.errors import VitlibError
-from vitlib.launch.digits import DigitsStudy
 from vitlib.report import digits
 from vitlib.report.chapter import sources
 from vitlib.training.loop import Trainer

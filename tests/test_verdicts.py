@@ -3,15 +3,15 @@ import re
 import pandas as pd
 import pytest
 from scipy import stats
+from vitlib.analysis.transfer import with_gain_columns
+from vitlib.report.headline import headline
 
 from helpers import fake_record
 from vitlib.analysis.claims import COLLE, MONNE
 from vitlib.analysis.contrasts import contrasts
-from vitlib.analysis.transfer import with_gain_columns
 from vitlib.analysis.verdicts import judge
 from vitlib.report import claims, digits, figures, findings, tables, transfer
 from vitlib.report.export import to_csv, to_latex
-from vitlib.report.headline import headline
 from vitlib.runs.frame import load_with_failures
 from vitlib.runs.labels import LENET, arm_label
 from vitlib.runs.profiles import TRANSFER

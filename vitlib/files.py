@@ -52,6 +52,11 @@ def published_dir() -> Path | None:
     return root / "results" if root else None
 
 
+def book_page() -> Path | None:
+    """While the book is built, the file in which this page hands its results to the others."""
+    return Path(value) if (value := os.environ.get("VITLIB_BOOK_PAGE")) else None
+
+
 def cache_dir() -> Path:
     if value := os.environ.get("VITLIB_CACHE"):
         return Path(value).expanduser().absolute()

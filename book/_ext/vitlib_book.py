@@ -1,19 +1,31 @@
-"""Make the notebooks chapters, and keep pages as fresh as the runs."""
+"""Make the notebooks chapters, and run them before the pages that collect their results."""
 
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
 import nbformat
+import yaml
 from sphinx.application import Sphinx
 
 from vitlib.files import cache_dir, data_dir, runs_dir
+
+_DOWNLOAD = """:::{{div}} vl-reproduce
+{{download}}`Download this chapter's notebook <../../notebooks/{name}>`
+:::"""
+
+
+def _handed(app: Sphinx) -> Path:
+    return Path(app.doctreedir).parent / "handed"
 
 
 def stage(app: Sphinx, config: Any) -> None:
     """Sphinx refuses pages outside its folder, and symbolic links break on Windows."""
     root, chapters = Path(app.srcdir).parent, Path(app.srcdir) / "chapters"
-    chapters.mkdir(exist_ok=True)
+    for stale in (chapters, _handed(app)):
+        shutil.rmtree(stale, ignore_errors=True)
+        stale.mkdir(parents=True)
     for path in (root / "notebooks").glob("*.ipynb"):
         notebook = nbformat.read(path, as_version=4)
         for cell in notebook.cells:
@@ -23,7 +35,9 @@ def stage(app: Sphinx, config: Any) -> None:
                     cell.source += "\n\ntrain = False  # the book only reports"
                     cell.source += "\nstatic = True" if "static:" in cell.source else ""
                     cell.metadata["mystnb"] = {"code_prompt_show": "Show parameters"}
-                tags.append("hide-input")
+                tags += [] if "show-input" in tags else ["hide-input"]
+        notebook.cells.append(nbformat.v4.new_markdown_cell(_DOWNLOAD.format(name=path.name)))
+        notebook.nbformat_minor = 5  # the new cell has an id
         nbformat.write(notebook, chapters / path.name)
     config.external_toc_path = str(root / "_toc.yml")
     # Kernels start in each page's folder, so relative defaults must be settled here.
@@ -36,7 +50,27 @@ def every_page(app: Sphinx, env: Any, *_: object) -> list[str]:
     return list(env.found_docs)
 
 
+def chapters_first(app: Sphinx, env: Any, pages: list[str]) -> None:
+    pages.sort(key=lambda page: not page.startswith("chapters/"))
+
+
+def name_page(app: Sphinx, page: str, source: list[str]) -> None:
+    """Tell the page's kernel where to hand its results. The number keeps the book's order."""
+    contents = yaml.safe_load(Path(app.config.external_toc_path).read_text("utf-8"))
+    order = [entry["file"] for part in contents["parts"] for entry in part["chapters"]]
+    place = order.index(page) if page in order else len(order)
+    os.environ["VITLIB_BOOK_PAGE"] = str(_handed(app) / f"{place:03}-{Path(page).name}.json")
+
+
+def publish_claims(app: Sphinx, error: Exception | None) -> None:
+    if error is None and (claims := _handed(app) / "claims.csv").exists():
+        shutil.copy(claims, app.outdir)
+
+
 def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("config-inited", stage, priority=1)
     app.connect("env-get-outdated", every_page)
-    return {"parallel_read_safe": True}
+    app.connect("env-before-read-docs", chapters_first)
+    app.connect("source-read", name_page)
+    app.connect("build-finished", publish_claims)
+    return {"parallel_read_safe": False}

@@ -7,39 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from vitlib.analysis.metrics import ON_VALIDATION
 from vitlib.analysis.stats import PairedTest, paired_test
-from vitlib.runs.labels import LENET, SETTING
+from vitlib.runs.conditions import DEFAULTS
+from vitlib.runs.frame import select
+from vitlib.runs.labels import SETTING
 
 # Columns and their values. A list of values means the mean over all of them, within each seed.
 Where = Mapping[str, Any]
 
 _FOLLOWS = {"size": {"data_id"}, "family": {"model", "embed"}}
-_VALIDATION = ("first_accuracy", "early_accuracy", "chosen_accuracy")
-
-
-def select(runs: pd.DataFrame, where: Where) -> pd.DataFrame:
-    keep = np.ones(len(runs), bool)
-    for column, value in where.items():
-        keep &= runs[column].isin(value if isinstance(value, list) else [value]).to_numpy()
-    return runs[keep]
 
 
 def overlap(runs: pd.DataFrame, metric: str = "test_accuracy") -> float:
     """Nadeau and Bengio's ratio; zero for times, and for a fixed test set."""
-    if metric == "train_seconds" or (runs["split"] == "fixed").all():
+    fixed = metric not in ON_VALIDATION and runs["split"].isin(["fixed", "unused"]).all()
+    if metric == "train_seconds" or fixed:
         return 0.0
-    scored = runs["n_val" if metric in _VALIDATION else "n_test"]
+    scored = runs["n_val" if metric in ON_VALIDATION else "n_test"]
     return float((scored / (runs["n_train"] + runs["n_val"] + runs["n_test"] - scored)).mean())
 
 
-def still_improving(runs: pd.DataFrame) -> pd.Series:
+def cut_short(runs: pd.DataFrame) -> pd.Series:
     """The cap ended the run before the stopping rule would have."""
     return runs["epochs"] - runs["best_epoch"] < runs["patience"]
-
-
-def at_best_epoch(runs: pd.DataFrame, curve: str) -> list[float]:
-    chosen = zip(runs["curves"], runs["best_epoch"], strict=True)
-    return [curves[curve][int(epoch) - 1] for curves, epoch in chosen]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +79,7 @@ def contrasts(
         return []
     free = {key for key in {*a, *b} if a.get(key) != b.get(key) or isinstance(a.get(key), list)}
     free |= {other for key in free for other in _FOLLOWS.get(key, ())}
-    keys = [key for key in (*SETTING, *LENET, "family", "mode", "model") if key not in free]
+    keys = [key for key in (*SETTING, *DEFAULTS, "family", "mode", "model") if key not in free]
     keys += ["hardware"] if metric == "train_seconds" else []
     relevant = runs[runs.index.isin(select(runs, a).index.union(select(runs, b).index))]
     found = [

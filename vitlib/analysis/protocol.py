@@ -1,132 +1,85 @@
-"""The theses' full protocol: how much of it is stored, and what the rest would cost."""
+"""Runs against a plan: how they fall short of it, and what the rest of it would cost."""
 
-import json
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from vitlib.analysis.contrasts import Where, select
-from vitlib.runs.labels import LENET, arm_label
-from vitlib.runs.profiles import DIGITS, TRANSFER
-
-_FEWEST_EPOCHS = 8  # the first is the best, and seven more fail to beat it
-_KITTI = {"small": 1871, "medium": 3741, "large": 7481}
-_ARMS = ("ViT frozen", "CNN frozen", "ViT regular", "CNN regular", "CNN scratch")
-_COUNTS = (1, 2, 4, 8, 16, 32, 64)
-_LAYERS = ("Conv2d", "Mha2d")
+from vitlib.analysis.metrics import BASELINES, EARLY_EPOCHS
+from vitlib.runs.conditions import Condition, Digits, Where
+from vitlib.runs.frame import select
+from vitlib.runs.labels import arm_label
 
 
-@dataclass(frozen=True)
-class Cell:
-    """The runs of one condition."""
+def departures(runs: pd.DataFrame, protocol: Sequence[Where]) -> list[str]:
+    """How these runs differ from the protocol's conditions on the publisher's data."""
+    rows = runs.drop_duplicates(["setting", "arm"]).to_dict("records")
+    caveats = [run["caveat"] for run in rows if run["caveat"]]
+    if not protocol:
+        return list(dict.fromkeys(caveats))
 
-    where: Where
-    seeds: int
-    images: int = 0  # for transfer
+    def planned(column: str) -> set[Any]:
+        return {where[column] for where in protocol if column in where}
 
-    @property
-    def network(self) -> str:
-        """The name under which its speed is stored."""
-        return self.where["model"] if self.images else arm_label({"split": "fixed", **self.where})
+    def other(column: str) -> list[Any]:
+        known = {*planned(column), *BASELINES}
+        return [run[column] for run in rows if planned(column) and run[column] not in known]
 
-
-def _transfer(dataset: str, images: int, arms: tuple[str, ...] = _ARMS, **rest: Any) -> list[Cell]:
-    paper = TRANSFER["paper"]
-    where = {"dataset": dataset, "size": f"{images:,} images", "gray": False, "lr_scale": 1}
-    where |= {"task": "vehicle4" if dataset == "kitti" else "category"}
-    where |= {"split": "random", "test_share": 0.04, "recipe": paper["recipe"]}
-    where |= {"image_size": paper["image_size"], "max_epochs": paper["epochs"], **rest}
-    return [
-        Cell(
-            where | {"family": family, "mode": mode, "model": paper[family.lower()]},
-            paper["seeds"],
-            images,
-        )
-        for family, mode in map(str.split, arms)
+    models = dict.fromkeys(name.rpartition("/")[2] for name in other("model"))
+    caps = {run["max_epochs"] for run in rows if run["max_epochs"] < min(planned("max_epochs"))}
+    found = [
+        *([f"other model{'s' * (len(models) > 1)} ({', '.join(models)})"] if models else []),
+        *(f"{side} px" for side in other("image_size")),
+        *(f"{name} recipe" for name in other("recipe")),
+        *(f"epochs capped at {cap}" for cap in sorted(caps)),
+        *other("size"),
     ]
+    return list(dict.fromkeys([*found, *caveats]))
 
 
-def _digits(layer: str, counts: tuple[int, ...] = (8,), **changes: Any) -> list[Cell]:
-    paper = DIGITS["paper"]
-    where = {"family": layer, "size": "60,000 digits", "image_size": paper["image_size"]}
-    where |= {"max_epochs": paper["epochs"], **LENET, **changes}
-    return [Cell(where | {"backgrounds": count}, paper["seeds"]) for count in counts]
+def stored_seeds(where: Where, runs: pd.DataFrame) -> int:
+    return int(select(runs, where)["seed"].nunique())
 
 
-def _joined(*parts: list[Cell]) -> list[Cell]:
-    return [cell for part in parts for cell in part]
+def network(condition: Condition) -> str:
+    """The name under which its speed is stored."""
+    where = condition.where
+    return arm_label(where) if isinstance(condition.data, Digits) else where["model"]
 
 
-# What each notebook asks for in the paper profile, less what an earlier line has asked for.
-PROTOCOL: dict[str, list[Cell]] = {
-    **{
-        f"exp1_kitti.ipynb -p size {size}": _transfer("kitti", images, size=size)
-        for size, images in _KITTI.items()
-    },
-    "exp1_half_lr.ipynb": _joined(
-        *(_transfer("kitti", n, _ARMS[3:], size=size, lr_scale=0.5) for size, n in _KITTI.items())
-    ),
-    "leakage.ipynb": _joined(
-        *(
-            _transfer("kitti", _KITTI["large"], size="large", split=split, test_share=0.2)
-            for split in ("random", "grouped")
-        )
-    ),
-    "exp2_cifar.ipynb": _transfer("cifar10", 60_000, gray=True) + _transfer("cifar10", 60_000),
-    "exp3_structured.ipynb": _transfer("smallnorb", 48_600),
-    "exp4_backgrounds.ipynb": _joined(
-        *(_digits(layer, _COUNTS) for layer in _LAYERS),
-        *(_digits(layer, blend="invert") for layer in _LAYERS),
-        *(_digits(layer, max_epochs=3 * DIGITS["paper"]["epochs"]) for layer in _LAYERS),
-        _digits("Mha2d", embed=True),
-    ),
-    "exp5_components.ipynb": _joined(
-        *(_digits(layer, _COUNTS, layer_norm=True) for layer in _LAYERS),
-        _digits("Mha2d", _COUNTS, pos_encoding=True),
-        *(_digits("Mha2d", _COUNTS, residual=True, layer_norm=on) for on in (False, True)),
-        *(_digits("Mha2d", first_width=16, heads=heads) for heads in (1, 2, 4, 8, 16)),
-    ),
-    "exp6_architecture.ipynb": _joined(
-        *(_digits(layer, _COUNTS, pooling=False) for layer in _LAYERS),
-        *(
-            _digits(layer, depth=depth, pooling=False, max_epochs=100, residual=on, layer_norm=on)
-            for depth in (1, 2, 4, 8)
-            for layer, on in (("Conv2d", False), ("Mha2d", False), ("Mha2d", True))
-        ),
-    ),
-}
-
-
-def read_speed(folder: Path | None) -> dict[str, Any] | None:
-    """What ``benchmarks/paper_speed.py`` measured, if the store holds it."""
-    path = folder and folder / "speed.json"
-    return json.loads(path.read_text("utf-8")) if path and path.is_file() else None
-
-
-def stored(cell: Cell, runs: pd.DataFrame) -> pd.DataFrame:
-    """One run for each of the cell's seeds that has any."""
-    return select(runs, {**cell.where, "seed": list(range(cell.seeds))}).drop_duplicates("seed")
-
-
-def _seconds(cell: Cell, speed: dict[str, Any]) -> tuple[float, float]:
-    """What the cell costs once, and what each epoch of each run costs."""
-    each, where = speed["seconds"][cell.network], cell.where
-    if not cell.images:
-        return 0, 58_000 * each["train_image"] + 2_000 * each["evaluate_image"]
-    train, val = (share * cell.images for share in (0.84 - where["test_share"], 0.16))
+def _seconds(condition: Condition, rates: Mapping[str, float]) -> tuple[float, float]:
+    """What a condition costs once, and what each epoch of each run costs."""
+    where, images, evaluate = condition.where, condition.data.count, rates["evaluate_image"]
+    if isinstance(condition.data, Digits):  # the test digits are scored each epoch too
+        return 0, (images - 2_000) * rates["train_image"] + 12_000 * evaluate
+    train, val = (0.84 - where["test_share"]) * images, 0.16 * images
+    if where.get("batch_norm") == "train":
+        return 0, (train + val) * evaluate
     if where["mode"] == "frozen":
-        return cell.images * each["evaluate_image"], train * each["train_head_image"]
-    return 0, train * each["train_image"] + val * each["evaluate_image"] + each["checkpoint"]
+        seen = condition.data.total if where["split"] == "unused" else images
+        return seen * evaluate, train * rates["train_head_image"]
+    if where["mode"] == "top":
+        return 0.75 * images * evaluate, train * rates["train_top_image"] + val * evaluate / 4
+    return 0, train * rates["train_image"] + val * evaluate
 
 
-def cost(cells: list[Cell], runs: pd.DataFrame, speed: dict[str, Any]) -> tuple[float, float]:
-    """Seconds for the missing runs, if all stop as early as they can and if none stops early."""
+def cost(
+    planned: Iterable[tuple[Condition, Where]], runs: pd.DataFrame, speed: Mapping[str, Any]
+) -> tuple[float, float] | None:
+    """Seconds for the missing runs, if all stop as early as they can and if none stops early.
+
+    None where ``speed``, the content of a ``speed.json``, lacks one of their networks.
+    """
     least = most = 0.0
-    for cell in cells:
-        if missing := cell.seeds - len(stored(cell, runs)):
-            once, epoch = _seconds(cell, speed)
-            least += once + missing * epoch * _FEWEST_EPOCHS
-            most += once + missing * epoch * cell.where["max_epochs"]
-    return least, most
+    cached: dict[tuple[Any, ...], float] = {}  # what a backbone saw serves its other conditions
+    for condition, where in planned:
+        if missing := len(where["seed"]) - stored_seeds(where, runs):
+            try:
+                once, epoch = _seconds(condition, speed["seconds"][network(condition)])
+            except KeyError:
+                return None
+            key = tuple(where.get(key) for key in ("dataset", "model", "mode", "gray"))
+            cached[key] = max(once, cached.get(key, 0))
+            least += missing * epoch * min(EARLY_EPOCHS, where["max_epochs"])
+            most += missing * epoch * where["max_epochs"]
+    return least + sum(cached.values()), most + sum(cached.values())

@@ -58,6 +58,14 @@ def mean_interval(values: ArrayLike, overlap: float = 0.0) -> PairedTest:
     return paired_test(values, np.zeros_like(values, float), overlap=overlap)
 
 
+def detectable(test: PairedTest) -> float | None:
+    """The smallest true difference that a 95% test like this one finds four times in five."""
+    if test.ci_high is None:
+        return None
+    significance, power = stats.t.ppf([0.975, 0.8], test.n - 1)
+    return float((test.ci_high - test.mean_diff) * (1 + power / significance))
+
+
 def shapiro_p(differences: np.ndarray) -> float | None:
     """Shapiro–Wilk's p for normality; None with under three values, or no variance."""
     if len(differences) < 3 or np.ptp(differences) <= _ROUNDING:

@@ -1,56 +1,87 @@
-"""From records to a verdict on a claim, by the rule that the book's methods chapter states."""
+"""From records to a verdict on a claim. docs/extending.md states the rule."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from vitlib.analysis.contrasts import Contrast, Where, contrasts, select, still_improving
-from vitlib.analysis.stats import PairedTest
-from vitlib.runs.profiles import DIGITS, TRANSFER
+from vitlib.analysis.contrasts import Contrast, contrasts, cut_short
+from vitlib.analysis.metrics import BASELINES, baseline_runs, with_validation
+from vitlib.analysis.protocol import departures
+from vitlib.analysis.stats import PairedTest, detectable
+from vitlib.errors import VitlibError
+from vitlib.runs.conditions import Where
+from vitlib.runs.frame import finished, select
+
+if TYPE_CHECKING:
+    from vitlib.analysis.claims import Claim
 
 MARGIN = 0.02  # a difference in accuracy that we would call none; fixed before any run
 LEAST_SEEDS = 3
-Kind = Literal["greater", "same", "no better"]
-_FULL_SIZE = {"cifar10": 60_000, "smallnorb": 48_600, "mnist": 70_000}
+DECISIVE = ("supported", "contradicted")
+_UNCAPPED = ("train_seconds", "first_accuracy", "early_accuracy")  # no cap cuts these short
 
 
-@dataclass(frozen=True)
-class Claim:
-    """That ``a`` is greater than, the same as or no better than ``b``, among runs like ``where``.
-
-    A number for ``b`` compares ``a`` with that level.
-    """
-
-    text: str
-    reported: str
-    chapter: str
-    where: Where
-    a: Where
-    b: Where | float
-    kind: Kind = "greater"
-    metric: str = "test_accuracy"
-    reverse: bool = False  # the claim is about b - a
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Verdict:
-    claim: Claim
+    claim: "Claim"
     word: str  # supported, contradicted, inconclusive or not run
     test: PairedTest | None = None
     reason: str = ""
-    differences: list[str] = field(default_factory=list)
     contrast: Contrast | None = None
+    within: int | None = None  # the epoch cap, where it cut training short
+    differences: list[str] = field(default_factory=list)  # from the protocol
+    checks: dict[str, "Verdict"] = field(default_factory=dict)
+
+    @property
+    def size(self) -> str:
+        """Whether the interval holds the quoted effect; empty where that cannot be asked."""
+        quoted, test = self.claim.quoted_effect, self.test
+        if not quoted or test is None or test.ci_low is None or test.ci_high is None:
+            return ""
+        if self.claim.kind not in ("greater", "less") or self.word == "contradicted":
+            return ""
+        if test.ci_low <= quoted <= test.ci_high:
+            return "size agrees" if self.word == "supported" else ""
+        if self.word != "supported":
+            return "quoted size ruled out"
+        return (
+            f"same direction, much {'smaller' if abs(test.mean_diff) < abs(quoted) else 'larger'}"
+        )
+
+    @property
+    def fragile(self) -> bool:
+        others = {check.word for check in self.checks.values()} - {"not run", self.word}
+        return self.word in DECISIVE and bool(others)
+
+    @property
+    def qualifiers(self) -> list[str]:
+        within = f"within {self.within} epoch{'s' * (self.within != 1)}" if self.within else ""
+        return [text for text in (within, self.size, "fragile" * self.fragile) if text]
+
+    @property
+    def detectable(self) -> float | None:
+        return detectable(self.test) if self.test else None
+
+    def __repr__(self) -> str:
+        scale = 1 if self.claim.metric == "train_seconds" else 100
+        ends = (self.test.mean_diff, self.test.ci_low, self.test.ci_high) if self.test else ()
+        mean, *interval = [f"{scale * end:+.1f}" for end in ends if end is not None] or [""]
+        estimate = f"{mean} [{', '.join(interval)}]" if interval else mean
+        words = ", ".join([self.word, *self.qualifiers])
+        return " ".join(filter(None, [f"{self.claim.text}: {words}.", estimate, self.reason]))
 
 
-def decide(kind: Kind, wide: PairedTest, narrow: PairedTest, margin: float = MARGIN) -> str:
+def decide(kind: str, wide: PairedTest, narrow: PairedTest, margin: float = MARGIN) -> str:
     """``wide`` holds the 95% interval, and ``narrow`` the 90% one of two one-sided tests."""
     if wide.ci_low is None or wide.ci_high is None:
         return "inconclusive"
     assert narrow.ci_low is not None and narrow.ci_high is not None
     supported, contradicted = {
         "greater": (wide.ci_low > 0, wide.ci_high < 0),
+        "less": (wide.ci_high < 0, wide.ci_low > 0),
         "same": (
             -margin < narrow.ci_low and narrow.ci_high < margin,
             wide.ci_low > margin or wide.ci_high < -margin,
@@ -60,48 +91,73 @@ def decide(kind: Kind, wide: PairedTest, narrow: PairedTest, margin: float = MAR
     return "supported" if supported else "contradicted" if contradicted else "inconclusive"
 
 
-def differences(runs: pd.DataFrame) -> list[str]:
-    """How these runs differ from the ``paper`` profile on the publisher's data."""
-    rows = runs.drop_duplicates("condition").to_dict("records")
-    models = dict.fromkeys(
-        run["model"].rpartition("/")[2]
-        for run in rows
-        if run["dataset"] != "mnist" and run["model"] != TRANSFER["paper"][run["family"].lower()]
-    )
-    found = [f"other model{'s' * (len(models) > 1)} ({', '.join(models)})"] if models else []
-    return found + list(dict.fromkeys(text for run in rows for text in _differences(run)))
+def judge(claim: "Claim", runs: pd.DataFrame, protocol: Sequence[Where] = ()) -> Verdict:
+    runs = select(finished(runs), {"synthetic": False})
+    _check_spelling(claim, runs)
+    verdict = _nearest(claim, claim.where, runs, protocol)
+    if (contrast := verdict.contrast) is None:
+        return verdict
+    used, checks = contrast.runs, {}
+    trained = not used["family"].isin(list(BASELINES)).any()
+    if claim.metric == "test_accuracy" and trained and (used["split"] != "fixed").all():
+        again = Contrast(contrast.a, contrast.b, "chosen_accuracy")
+        checks["on the validation images"] = _weigh(claim, again)
+    same = {key: list(used[key].unique()) for key in ("image_size", "recipe", "max_epochs")}
+    alike = select(runs, {"model": list(used["model"].unique())}) if trained else runs
+    for name, change in claim.checks.items():
+        checks[name] = _nearest(claim, claim.where | same | change, alike, protocol)
+    notes = departures(used, protocol)
+    if contrast.n < (planned := max((len(where["seed"]) for where in protocol), default=0)):
+        notes.append(f"{contrast.n} of {planned} seeds")
+    return replace(verdict, differences=notes, checks=checks)
 
 
-def _paper(dataset: str) -> dict[str, Any]:
-    return (DIGITS if dataset == "mnist" else TRANSFER)["paper"]
+def _sides(claim: "Claim") -> list[Where]:
+    return [claim.a, claim.b] if isinstance(claim.b, dict) else [claim.a]
 
 
-def _differences(run: Mapping[str, Any]) -> list[str]:
-    paper = _paper(run["dataset"])
-    images = run["n_train"] + run["n_val"] + run["n_test"]
-    notes = {
-        f"{run['image_size']} px": run["image_size"] != paper["image_size"],
-        f"{run['recipe']} recipe": run["recipe"] != "thesis",
-        f"epochs capped at {run['max_epochs']}": run["max_epochs"] < paper["epochs"],
-        run["size"]: images < _FULL_SIZE.get(run["dataset"], 0),
-        run["caveat"]: bool(run["caveat"]),
-    }
-    return [text for text, applies in notes.items() if applies]
+def _check_spelling(claim: "Claim", runs: pd.DataFrame) -> None:
+    """A misspelt value would otherwise pass for a claim that is not run."""
+    for side in (claim.where, *_sides(claim)):
+        for column, wanted in side.items():
+            if isinstance(wanted, str) and wanted not in (known := set(runs[column])):
+                spelt = {str(each).casefold(): each for each in known}
+                cutoff = 0.8 if wanted.isalpha() else 1  # resnet18 is no misspelt resnet50
+                if near := get_close_matches(wanted.casefold(), spelt, 1, cutoff):
+                    raise VitlibError(
+                        f"In the claim {claim.key!r}, no run has the {column} {wanted!r}. "
+                        f"Did you mean {spelt[near[0]]!r}?"
+                    )
 
 
-def _closeness(contrast: Contrast) -> tuple[Any, ...]:
-    """Ranks settings by nearness to the thesis. It never looks at an outcome."""
-    runs = contrast.runs
-    sizes = runs[["image_size", "parameters", "n_train", "max_epochs"]].min()
-    default_task = not (runs["task"] == "distance10").any()
-    return (contrast.n >= LEAST_SEEDS, -len(differences(runs)), default_task, *sizes, contrast.n)
+def _nearest(
+    claim: "Claim", where: Where, runs: pd.DataFrame, protocol: Sequence[Where]
+) -> Verdict:
+    sides = _sides(claim)
+    runs = select(runs, {k: v for k, v in where.items() if not any(k in side for side in sides)})
+    if runs.empty:
+        return Verdict(claim, "not run")
+    named = [name for name in BASELINES if any(side.get("family") == name for side in sides)]
+    runs = with_validation(runs)
+    runs = pd.concat([runs, *(baseline_runs(runs, name) for name in named)], ignore_index=True)
+    sides = [side | {"mode": ""} if side.get("family") in named else side for side in sides]
+    found = contrasts(runs, sides[0], sides[-1], claim.metric)
+    if isinstance(claim.b, float):
+        level = dict.fromkeys((claim.metric, "chosen_accuracy"), claim.b)
+        found = [replace(each, b=each.a.assign(**level)) for each in found]
+    if not found:
+        both = all(len(select(runs, side)) for side in sides) and len(sides) > 1
+        lists = any(isinstance(each, list) for side in sides for each in side.values())
+        reason = "Both sides have runs, but these differ in more than the claim names."
+        return Verdict(claim, "not run", reason=reason * (both and not lists))
 
+    def closeness(contrast: Contrast) -> tuple[Any, ...]:
+        """Never looks at an outcome."""
+        used = contrast.runs
+        sizes = used[["image_size", "parameters", "n_train", "max_epochs"]].min()
+        return (contrast.n >= LEAST_SEEDS, -len(departures(used, protocol)), *sizes, contrast.n)
 
-def _candidates(claim: Claim, runs: pd.DataFrame) -> list[Contrast]:
-    if not isinstance(claim.b, float):
-        return contrasts(runs, claim.a, claim.b, claim.metric)
-    sides = (side for _, side in select(runs, claim.a).groupby("condition"))
-    return [Contrast(side, side.assign(**{claim.metric: claim.b}), claim.metric) for side in sides]
+    return _weigh(claim, max(found, key=closeness))
 
 
 def _untrained(runs: pd.DataFrame) -> bool:
@@ -110,30 +166,16 @@ def _untrained(runs: pd.DataFrame) -> bool:
     return bool(best.mean() < runs["majority_accuracy"].mean() + 0.05)
 
 
-def judge(claim: Claim, runs: pd.DataFrame) -> Verdict:
-    """Stand-in runs never count."""
-    found = _candidates(claim, select(runs, {**claim.where, "synthetic": False}))
-    if not found:
-        return Verdict(claim, "not run")
-    contrast = max(found, key=_closeness)
-    if claim.reverse:
-        contrast = Contrast(contrast.b, contrast.a, contrast.metric)
-    test = contrast.test()
+def _weigh(claim: "Claim", contrast: Contrast) -> Verdict:
+    test, sides = contrast.test(), (contrast.a, contrast.b)
     word, reason = decide(claim.kind, test, contrast.test(confidence=0.9)), test.note
-    accuracy = claim.metric == "test_accuracy"
-    compares = accuracy and not isinstance(claim.b, float)
+    timed = claim.metric == "train_seconds"
     if contrast.n < LEAST_SEEDS:
         word, reason = "inconclusive", f"Fewer than {LEAST_SEEDS} seeds."
-    elif compares and _untrained(contrast.a) and _untrained(contrast.b):
+    elif not timed and isinstance(claim.b, dict) and all(map(_untrained, sides)):
         word, reason = "inconclusive", "Neither side learnt its training task."
-    elif accuracy and any(still_improving(s).mean() > 0.5 for s in (contrast.a, contrast.b)):
-        reason = f"{reason} Within {contrast.runs['max_epochs'].max()} epochs.".strip()
-    if claim.metric == "train_seconds":
+    if timed:
         reason = f"{reason} Timed on {contrast.a['hardware'].iloc[0]}.".strip()
-    notes = differences(contrast.runs)
-    planned = _paper(contrast.a["dataset"].iloc[0])["seeds"]
-    if contrast.n < planned:
-        notes.append(f"{contrast.n} of the thesis's {planned} seeds")
-    if (contrast.runs["dataset"] == "kitti").all():
-        notes.append(f"our task {contrast.a['task'].iloc[0]}, as the thesis defines none")
-    return Verdict(claim, word, test, reason, notes, contrast)
+    caps = [side["max_epochs"].max() for side in sides if cut_short(side).mean() > 0.5]
+    within = int(max(caps)) if caps and claim.metric not in _UNCAPPED else None
+    return Verdict(claim, word, test, reason, contrast, within)

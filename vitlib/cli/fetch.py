@@ -9,7 +9,9 @@ from vitlib.files import data_dir
 
 
 def fetch(
-    name: Annotated[str, typer.Argument(help="A data set, such as kitti, cifar10, smallnorb or mnist.")],
+    name: Annotated[
+        str, typer.Argument(help="A data set, such as kitti, cifar10, smallnorb or mnist.")
+    ],
     mirror: Annotated[str | None, typer.Option(help="Another address with the same files.")] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Download even if a copy is there.")

@@ -13,7 +13,7 @@ import pandas as pd
 from vitlib.data import splits
 from vitlib.errors import VitlibError
 from vitlib.files import cache_dir, runs_dir
-from vitlib.launch.base import prepare, require_finished
+from vitlib.launch.experiment import prepare, require_finished
 from vitlib.launch.local import disk_errors, run_locally, unfinished
 from vitlib.launch.options import checked, items
 from vitlib.launch.transfer import MODES, transfer_job

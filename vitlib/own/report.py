@@ -9,15 +9,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from vitlib.analysis.contrasts import Contrast, at_best_epoch
+from vitlib.analysis.contrasts import Contrast
+from vitlib.analysis.metrics import at_best_epoch
 from vitlib.analysis.stats import balanced_accuracy, holm
 from vitlib.files import write_text
 from vitlib.own.audit import Audit
 from vitlib.report import tables, transfer, words
 from vitlib.report.blocks import Block, note, pictures, stylesheet, table
-from vitlib.report.chapter import caveats, finished
 from vitlib.report.confusion import confusion_table
 from vitlib.report.export import to_csv
+from vitlib.report.stores import caveats
+from vitlib.runs.frame import finished
 from vitlib.runs.store import read_predictions
 
 _PAGE = """<!doctype html>

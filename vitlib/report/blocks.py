@@ -2,15 +2,14 @@
 
 import base64
 import io
-import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import plotly.graph_objects as go
 from PIL import Image
 
 from vitlib.report.export import to_csv, to_latex
@@ -22,6 +21,7 @@ STATIC = Path(__file__).parent / "static"
 class Link:
     text: str
     target: str
+    anchor: str = ""  # the id by which other pages link to this cell
 
     def __str__(self) -> str:
         return self.text
@@ -29,27 +29,31 @@ class Link:
 
 @dataclass(frozen=True)
 class Badge:
-    """A word that is coloured by what it says."""
+    """A word that is coloured by what it says, and those that qualify it."""
 
     word: str
+    qualifiers: Sequence[str] = ()
 
     def __str__(self) -> str:
-        return self.word
+        return ", ".join([self.word, *self.qualifiers])
 
 
 @dataclass(frozen=True)
 class Block:
     html: str
-    plot: go.Figure | None = None
+    plot: dict[str, Any] | None = None  # a plotly figure, for Jupyter
+    name: str = ""  # of a table's downloads
+
+    def renamed(self, name: str) -> "Block":
+        html = self.html.replace(f' download="{self.name}.', f' download="{name}.')
+        return Block(html, self.plot, name)
 
     def __repr__(self) -> str:
         return "[vitlib: shown in the notebook]"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        bundle: dict[str, Any] = {"text/html": self.html}
-        if self.plot is not None:  # for Jupyter; the book loads plotly.js and takes the HTML
-            bundle["application/vnd.plotly.v1+json"] = json.loads(self.plot.to_json())
-        return bundle
+        plot = {"application/vnd.plotly.v1+json": self.plot} if self.plot else {}
+        return {"text/html": self.html, **plot}
 
 
 def show(blocks: Iterable[Block]) -> None:
@@ -76,11 +80,40 @@ def _data_uri(content: bytes, kind: str) -> str:
 
 def _cell(value: object) -> str:
     if isinstance(value, Link):
-        return f'<a href="{escape(value.target)}">{escape(value.text)}</a>'
+        anchor = f' id="{escape(value.anchor)}"' if value.anchor else ""
+        return f'<a href="{escape(value.target)}"{anchor}>{escape(value.text)}</a>'
     if isinstance(value, Badge):
         word = escape(value.word)
-        return f'<span class="vl-badge" data-word="{word}">{word}</span>'
+        rest = "".join(f"<small>{escape(text)}</small>" for text in value.qualifiers)
+        return f'<span class="vl-badge" data-word="{word}">{word}</span>{rest}'
     return escape(str(value))
+
+
+def _plain(row: Mapping[str, object]) -> dict[str, object]:
+    """Each number of a cell in a column of its own."""
+    plain: dict[str, object] = {}
+    for column, cell in row.items():
+        if (numbers := getattr(cell, "numbers", None)) is None:
+            plain[column] = str(cell) if isinstance(cell, Link | Badge) else cell
+        else:
+            known = {suffix: x for suffix, x in numbers.items() if x is not None}
+            for suffix, x in known.items():
+                plain[f"{column} {suffix}".strip()] = x if isinstance(x, int) else float(f"{x:.6g}")
+    return plain
+
+
+def _downloads(name: str, shown: pd.DataFrame, data: Iterable[Mapping[str, object]]) -> str:
+    numbers = pd.DataFrame([_plain(row) for row in data], dtype=object)
+    exports = (
+        ("CSV", "csv", to_csv(numbers), "utf-8-sig"),
+        ("LaTeX", "tex", to_latex(shown), "utf-8"),
+    )
+    links = " ".join(
+        f'<a download="{name}.{suffix}" '
+        f'href="{_data_uri(text.encode(encoding, "backslashreplace"), "text/plain")}">{kind}</a>'
+        for kind, suffix, text, encoding in exports
+    )
+    return f'<span class="vl-downloads">{links}</span>'
 
 
 def table(
@@ -89,14 +122,20 @@ def table(
     group: str = "",
     folded: bool = False,
     below: str = "",
+    name: str = "",
+    data: Iterable[Mapping[str, object]] | None = None,
 ) -> Block:
-    """The column ``group`` becomes headings, and ``below`` small print under each row."""
-    frame = pd.DataFrame(list(rows), dtype=object)
+    """The column ``group`` becomes headings, and ``below`` small print under each row.
+
+    It downloads as ``name``, by default its caption's first words; the CSV holds ``data`` if given.
+    """
+    rows = list(rows)
+    frame = pd.DataFrame(rows, dtype=object)
     if frame.empty:
         return Block("")
     frame = frame.where(frame.notna(), "–")
-    columns = [column for column in frame.columns if column not in (group, below)]
-    prose = {column for column in columns if frame[column].map(lambda x: len(str(x))).max() > 20}
+    columns = [column for column in frame.columns if not column or column not in (group, below)]
+    prose = {column for column in columns if frame[column].map(lambda x: len(str(x))).max() > 22}
     opening = {
         column: "<td"
         + (' class="vl-prose"' if column in prose else "")
@@ -113,33 +152,20 @@ def table(
             lines.append(
                 f'<tr class="vl-below"><td colspan="{len(columns)}">{_cell(row[below])}</td>'
             )
-    exports = (
-        ("CSV", "csv", to_csv(frame), "utf-8-sig"),
-        ("LaTeX", "tex", to_latex(frame), "utf-8"),
-    )
-    links = " ".join(
-        f'<a download="table.{suffix}" '
-        f'href="{_data_uri(text.encode(encoding, "backslashreplace"), "text/plain")}">{name}</a>'
-        for name, suffix, text, encoding in exports
-    )
+    name = "-".join(re.findall(r"\w+", name) or re.findall(r"\w+", caption.lower())[:4]) or "table"
     head = "".join(f"<th>{_cell(column)}</th>" for column in columns)
     body = "".join(f"{line}</tr>" for line in lines)
+    links = _downloads(name, frame, rows if data is None else data)
     html = (
-        f'<div class="vl-scroll"><table class="vl-table"><thead><tr>{head}</tr></thead>'
-        f"<tbody>{body}</tbody></table></div>"
+        f'<figure class="vl-tabular"><div class="vl-scroll"><table class="vl-table"><thead>'
+        f"<tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
+        f"<figcaption>{'' if folded else escape(caption)} {links}</figcaption></figure>"
     )
-    if folded:
-        summary = f"<summary>{escape(caption)}</summary>"
-        return Block(f'<details>{summary}{html}<p class="vl-caption">{links}</p></details>')
-    return Block(f'{html}<p class="vl-caption">{escape(caption)} {links}</p>')
+    return Block(fold(caption, html).html if folded else html, name=name)
 
 
-def figure(plot: go.Figure, caption: str) -> list[Block]:
-    config = {"displayModeBar": False, "responsive": True}
-    html = plot.to_html(include_plotlyjs=False, full_html=False, config=config)
-    menu = " vl-menu" if plot.layout.updatemenus else ""
-    framed = f'<div class="vl-scroll"><div class="vl-figure{menu}">{html}</div></div>'
-    return [Block(framed, plot), note(caption, "caption")]
+def fold(summary: str, html: str) -> Block:
+    return Block(f'<details class="vl-fold"><summary>{escape(summary)}</summary>{html}</details>')
 
 
 def pictures(items: Iterable[tuple[Image.Image, str]], caption: str) -> Block:

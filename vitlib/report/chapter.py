@@ -1,122 +1,190 @@
-"""A chapter's runs: the published ones and the reader's own, always kept apart."""
+"""A chapter: an experiment's runs and claims, shown in its notebook and handed to the book."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from html import escape
+from typing import Any
 
 import pandas as pd
 
-from vitlib.analysis.protocol import PROTOCOL, cost, read_speed
-from vitlib.files import published_dir, runs_dir
-from vitlib.report import words
-from vitlib.report.blocks import Block, note, show, stylesheet
-from vitlib.runs.frame import load_with_failures
-
-if TYPE_CHECKING:
-    from vitlib.launch.base import Study
+from vitlib.analysis.claims import Claim
+from vitlib.analysis.quoted import Quoted
+from vitlib.errors import VitlibError, check_choice
+from vitlib.files import book_page, write_text
+from vitlib.report import figures, outcomes, plans, tables
+from vitlib.report.blocks import Block, fold, note, show, stylesheet
+from vitlib.report.outcomes import Outcome
+from vitlib.report.stores import PUBLISHED, YOURS, caveats, evidence, sources
+from vitlib.runs.frame import finished, matching
 
 View = Callable[..., Iterable[Block]]
-PUBLISHED, YOURS = "Published results", "Your runs"
-_SIZES = {"small": 0, "medium": 1, "large": 2}
-_MODES = {"regular": 0, "frozen": 1, "scratch": 2}
+Basis = tuple[Claim | str, str]  # a claim or its key, and the verdict that a sentence rests on
 
 
-def in_reading_order(runs: pd.DataFrame) -> pd.DataFrame:
-    """Real data first, then settings nearest to the theses', then arms as the theses list them."""
-    keys = runs.assign(
-        _pixels=-runs["image_size"],
-        _epochs=-runs["max_epochs"],
-        _size=runs["size"].map(_SIZES),
-        _mode=runs["mode"].map(_MODES),
-        _other_task=~runs["task"].isin(["vehicle4", "category"]),
-        _tuned=runs["recipe"] != "thesis",
-        _other_split=runs["test_share"].where(runs["split"] != "fixed"),
-        _digits=-runs["n_train"].where(runs["split"] == "fixed"),
-        _attention=~runs["family"].isin(["ViT", "Mha2d"]),
-    )
-    order = ["synthetic", "dataset", "_pixels", "_digits", "_tuned", "_other_task", "_other_split"]
-    order += ["_epochs", "_size", "setting", "_attention", "_mode"]
-    order += ["first_width", "depth", "heads", "arm"]
-    return runs.loc[keys.sort_values([*order, "backgrounds", "seed"]).index]
+class Chapter:
+    """Shows the published runs, and the reader's own apart from them.
 
+    Args:
+        source: Whose claims these are.
+        shows: A pandas query for the runs to show, besides those of the experiment.
+        protocol: The experiment as its source ran it. Verdicts say how their runs fall short of it.
+        wanted: Further experiments to list with their cost, as far as they are not run.
+    """
 
-def roots() -> dict[str, Path]:
-    """The folder of each store. Outside a clone there is no published one."""
-    ours, yours = published_dir(), runs_dir()
-    if not ours:
-        return {YOURS: yours}
-    return {PUBLISHED: ours} | ({} if ours.resolve() == yours.resolve() else {YOURS: yours})
-
-
-def sources() -> dict[str, pd.DataFrame]:
-    """Each store's runs. Failed ones are among them, with a ``cause``."""
-    return {title: in_reading_order(load_with_failures(root)) for title, root in roots().items()}
-
-
-def finished(runs: pd.DataFrame) -> pd.DataFrame:
-    return runs[runs["cause"].isna()]
-
-
-def evidence(runs: pd.DataFrame) -> pd.DataFrame:
-    """Finished runs on real data."""
-    return finished(runs[~runs["synthetic"]])
-
-
-def published(stores: dict[str, pd.DataFrame] | None = None) -> pd.DataFrame:
-    """The published runs that count as evidence; outside a clone, the reader's own."""
-    stores = stores or sources()
-    return evidence(stores.get(PUBLISHED, next(iter(stores.values()))))
-
-
-def caveats(runs: pd.DataFrame) -> Iterator[Block]:
-    if runs["synthetic"].any():
-        yield note(
-            "Runs marked “stand-in” used generated images. They show that the code works, and are "
-            "no evidence for or against any claim.",
-            "banner",
-        )
-    if copies := [text for text in runs.loc[~runs["synthetic"], "caveat"].unique() if text]:
-        yield note(f"Data: {'; '.join(copies)}.", "caption")
-
-
-def heading(title: str, stores: Collection[str]) -> list[Block]:
-    """Whose runs follow, unless the published ones are the only ones."""
-    return [] if list(stores) == [PUBLISHED] else [note(title, "source")]
-
-
-def how_to_run(notebook: str, runs: pd.DataFrame) -> tuple[str, str]:
-    """What the runs that ``runs`` lacks would cost, where that is known, and the command."""
-    cells, speed = PROTOCOL.get(notebook), read_speed(published_dir())
-    how = "To run it"
-    if cells and speed and (seconds := cost(cells, runs, speed))[1]:
-        how += f", in an estimated {words.between(*seconds)} ({speed['hardware']})"
-    return how, f"papermill notebooks/{notebook} -p profile paper"
-
-
-class Report:
-    """The runs that match a pandas query, and those that this notebook has just asked for."""
-
-    def __init__(self, study: "Study", query: str) -> None:
-        asked = {job.spec.run_id for job in study.jobs}
-        self.notebook = f"{study.experiment}.ipynb"
+    def __init__(
+        self,
+        experiment: plans.Planned,
+        claims: Sequence[Claim] = (),
+        source: str = "",
+        shows: str = "",
+        protocol: plans.Planned | None = None,
+        wanted: Sequence[plans.Planned] = (),
+    ) -> None:
+        if twice := [key for key, n in Counter(claim.key for claim in claims).items() if n > 1]:
+            raise VitlibError(f"Two claims have the key {twice[0]!r}. Give each its own.")
+        self._experiment, self._source = experiment, source
+        self._claims = {claim.key: claim for claim in claims}
+        self._protocol = [protocol.where(each) for each in protocol.conditions] if protocol else []
         stores = sources()
-        self.published = published(stores)
-        self.sources = {
-            title: runs[runs.eval(query, engine="python") | runs["run_id"].isin(asked)]
-            for title, runs in stores.items()
-            if len(runs)
-        }
+        self._shown = {title: self._own(runs, shows) for title, runs in stores.items()}
+        self._evidence = {title: evidence(runs) for title, runs in stores.items()}
+        # A chapter that has nothing published speaks of its reader's real runs.
+        unpublished = not len(self._shown.get(PUBLISHED, ())) and YOURS in stores
+        self._main = (
+            YOURS if unpublished and len(evidence(self._shown[YOURS])) else next(iter(stores))
+        )
+        runs = self._evidence[self._main]
+        self._plans = [plans.plan(each, runs) for each in (*wanted, protocol) if each]
+        self._used: set[str] = set(self._shown[self._main]["experiment"])
+        self._outcomes = {key: self._judge(claim) for key, claim in self._claims.items()}
+        self._names: Counter[str] = Counter()
+        self._later: list[Block] = []
+        self._findings: list[dict[str, str]] = []
         show([stylesheet()])
+
+    def _own(self, runs: pd.DataFrame, query: str) -> pd.DataFrame:
+        experiment = self._experiment
+        if not len(runs):
+            return runs
+        planned = matching(runs, map(experiment.where, () if query else experiment.conditions))
+        asked = (
+            runs.eval(query, engine="python") if query else runs["experiment"] == experiment.name
+        )
+        return runs[
+            asked | runs.index.isin(planned.index) | runs["run_id"].isin(experiment.run_ids)
+        ]
+
+    def _judge(self, claim: Claim, store: str = "") -> Outcome:
+        verdict = claim.judge(self._evidence[store or self._main], self._protocol)
+        for each in (verdict, *verdict.checks.values()):
+            self._used |= set(
+                each.contrast.runs["experiment"] if each.contrast and not store else ()
+            )
+        to_run = next((each.to_run for each in self._plans[::-1] if each.stored < each.planned), "")
+        return outcomes.outcome(verdict, self._source, self._experiment.name, to_run)
+
+    def display(self, *blocks: Block) -> None:
+        show(self._named(blocks))
+
+    def _named(self, blocks: Iterable[Block]) -> list[Block]:
+        """Each table downloads under a name of its own."""
+        named = []
+        for block in (block for block in blocks if block.html):
+            self._names[block.name] += 1
+            number = f"-{count}" if (count := self._names[block.name]) > 1 else ""
+            name = f"{self._experiment.name}-{block.name}{number}"
+            named.append(block.renamed(name) if block.name else block)
+        return named
+
+    def _by_store(self, made: Mapping[str, list[Block]]) -> None:
+        """In the book, the reader's runs wait for the chapter's end."""
+        made = {title: blocks for title, blocks in made.items() if blocks}
+        if book_page() and self._main != YOURS:
+            self._later += made.pop(YOURS, [])
+        for title, blocks in made.items():
+            self.display(*([] if list(made) == [PUBLISHED] else [note(title, "source")]), *blocks)
+        if not made:
+            self.display(note("Not run. The end of the chapter says how to run it."))
 
     def show(self, view: View, *arguments: Any, query: str = "", failures: bool = False) -> None:
         """Show ``view(runs, *arguments)`` for each store; with ``failures``, failed runs too."""
-        blocks: list[Block] = []
-        for title, everything in self.sources.items():
-            runs = everything.query(query, engine="python") if query else everything
-            runs = runs if failures else finished(runs)
-            if len(runs) and (made := [block for block in view(runs, *arguments) if block.html]):
-                blocks += [*heading(title, self.sources), *made, *caveats(runs)]
-        if not blocks:
-            how, command = how_to_run(self.notebook, self.published)
-            blocks = [note(f"Not run. {how}:", "note", command)]
-        show(blocks)
+        self._by_store({x: self._view(x, view, arguments, query, failures) for x in self._shown})
+
+    def _view(
+        self, store: str, view: View, arguments: Sequence[Any], query: str, failures: bool = False
+    ) -> list[Block]:
+        runs = self._shown[store]
+        runs = runs.query(query, engine="python") if query and len(runs) else runs
+        runs = runs if failures else finished(runs)
+        made = [block for block in view(runs, *arguments) if block.html] if len(runs) else []
+        return [*made, *caveats(runs)] if made else []
+
+    def accuracy(self, quoted: Quoted | None = None, query: str = "") -> None:
+        self.show(tables.accuracy, quoted, query=query, failures=True)
+
+    def curves(self, curve: str = "val_accuracy", query: str = "") -> None:
+        check_choice("curve", curve, figures.CURVES)
+        self.show(tables.curves, curve, query=query)
+
+    def quote(self, *quoted: Quoted) -> None:
+        self.display(*map(tables.quoted_table, quoted))
+
+    def verdicts(self) -> None:
+        """Every claim's estimate beside the quoted one, then the table of verdicts."""
+        made = {}
+        for store in self._shown:
+            found = list(self._outcomes.values())
+            if store != self._main:
+                found = [self._judge(claim, store) for claim in self._claims.values()]
+                found = [each for each in found if each.ends and len(self._shown[store])]
+            blocks = [outcomes.verdict_figure(found), outcomes.verdict_table(found, "claims")]
+            made[store] = [block for block in blocks if block.html]
+        self._by_store(made)
+
+    def _basis(self, basis: Mapping[str, Basis]) -> dict[str, tuple[Outcome, str]]:
+        for claim, _ in basis.values():
+            if isinstance(claim, str):
+                check_choice("claim", claim, self._claims)
+        return {
+            name: (self._outcomes[claim] if isinstance(claim, str) else self._judge(claim), word)
+            for name, (claim, word) in basis.items()
+        }
+
+    def say(self, text: str, **basis: Basis) -> None:
+        """A sentence whose numbers come from claims, and which their verdicts must bear out.
+
+        With ``lead=("key", "supported")``, ``{lead}`` in the text is that claim's estimate, and
+        ``{lead:a}`` and ``{lead:b}`` are its two sides.
+        """
+        self.display(outcomes.sentence(text, self._basis(basis)))
+
+    def finding(self, title: str, text: str, **basis: Basis) -> None:
+        """As `say`, with a figure of its claims. It also goes to the book's front page."""
+        found = self._basis(basis)
+        said = outcomes.sentence(text, found)
+        if any(each.verdict == "not run" for each, _ in found.values()):
+            return self.display(said)
+        figure = outcomes.verdict_figure([each for each, _ in found.values()])
+        self._findings.append({"title": title, "html": said.html + figure.html})
+        return self.display(note(f"{title}.", "source"), said, figure)
+
+    def finish(self) -> None:
+        """The last cell: the commands behind the numbers, what is not run, and any failure."""
+        if lines := plans.commands(self._used if self._main == PUBLISHED else ()):
+            told = note("These commands make the runs behind this chapter's published numbers:")
+            script = escape("\n".join(lines))
+            self.display(Block(f'<div class="vl-reproduce">{told.html}<pre>{script}</pre></div>'))
+        self.display(plans.plan_table(self._plans, "not-run"))
+        if self._later:
+            later = "".join(block.html for block in self._named(self._later))
+            self.display(fold(f"{YOURS}, apart from the published ones", later))
+        if page := book_page():
+            handed = {
+                "claims": [asdict(each) for each in self._outcomes.values()],
+                "findings": self._findings,
+                "plans": [asdict(each) for each in self._plans],
+            }
+            write_text(page, json.dumps(handed))
+        self._experiment.finish()

@@ -1,33 +1,16 @@
-"""Views of the study of digits on backgrounds."""
+"""Views of LeNet on digits over backgrounds."""
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pandas as pd
-from PIL import Image
 
-from vitlib.analysis.contrasts import Where, contrasts, select
 from vitlib.report import figures, words
-from vitlib.report.blocks import Block, figure, note, pictures, table
-from vitlib.report.chapter import finished, how_to_run
-from vitlib.report.tables import (
-    CAP_NOTE,
-    arm_of,
-    by_setting,
-    cap_mark,
-    failures,
-    groups,
-    seeds_cell,
-    test_tables,
-)
+from vitlib.report.blocks import Block
+from vitlib.report.tables import cap_mark, failures, folding, groups, seeds_cell
+from vitlib.runs.frame import finished, select
 from vitlib.runs.labels import LENET, arm_label
-from vitlib.runs.store import read_predictions
 
 TESTS = {"test_accuracy": "unseen", "seen_accuracy": "same", "swapped_accuracy": "swapped"}
-BASELINE = (
-    "dataset == 'mnist' and pooling == True and first_width == 6 and pos_encoding == False "
-    "and layer_norm == False and residual == False"
-)
 _AXES = {"backgrounds": "Backgrounds per digit", "heads": "Heads", "depth": "Layers"}
 
 
@@ -42,9 +25,9 @@ def accuracy(runs: pd.DataFrame) -> Iterator[Block]:
         rows.append(row)
     caption = (
         "Accuracy on new digits over unseen backgrounds, over the same n as in training, and over "
-        f"another digit's: mean ± SD. {CAP_NOTE}"
+        "another digit's: mean ± SD."
     )
-    yield table(rows, caption, "Setting")
+    yield from folding(rows, caption, "accuracy")
     yield failures(runs)
 
 
@@ -65,54 +48,9 @@ def against(runs: pd.DataFrame, column: str) -> list[Block]:
                 )
         if traces:
             views[setting] = traces
-    if not views:
-        return []
-    axes = {"xaxis": figures.doubling_axis(runs[column]), "yaxis_range": [0, 103]}
     caption = "Accuracy on new digits: mean and SD over seeds. Chance is 10%."
-    return figure(figures.plot(views, _AXES[column], "Accuracy (%)", **axes), caption)
-
-
-def missing_depths(runs: pd.DataFrame) -> Iterator[Block]:
-    if absent := ",".join(str(d) for d in (1, 2, 4, 8) if d not in set(runs["depth"])):
-        command = "papermill notebooks/exp6_architecture.ipynb -p profile laptop -p depths "
-        yield note(f"Not run: depth {absent}. To run it:", "note", command + absent)
-        how, command = how_to_run("exp6_architecture.ipynb", runs)
-        yield note(f"This chapter's full protocol includes it. {how}:", "note", command)
-
-
-def tests(
-    runs: pd.DataFrame, pairs: Sequence[tuple[Where, Where]], metric: str = "test_accuracy"
-) -> Iterator[Block]:
-    named = [
-        (f"{arm_of(c.a)} − {arm_of(c.b)}, n = {int(c.a['backgrounds'].iloc[0])}", c)
-        for a, b in pairs
-        for c in contrasts(runs, a, b, metric)
-    ]
-    unit = "seconds of training" if metric == "train_seconds" else "points on unseen backgrounds"
-    caption = f"Paired t-tests. Differences are in {unit}, with 95% interval."
-    yield from test_tables(by_setting(named), caption)
-
-
-def attention_maps(runs: pd.DataFrame) -> Iterator[Block]:
-    """For the fewest and the most backgrounds of the setting that has the most maps."""
-    mapped = select(runs, {"family": "Mha2d", "seed": 0})
-    for setting, own in sorted(groups(mapped, "setting"), key=lambda group: -len(group[1])):
-        items: list[tuple[Image.Image, str]] = []
-        for run in own.sort_values("backgrounds").iloc[sorted({0, len(own) - 1})].itertuples():
-            arrays = read_predictions(run.folder)
-            scenes = [Image.fromarray(picture) for picture in arrays["attention_pictures"][:2]]
-            items = items or [(scene, "input") for scene in scenes]
-            for weights in arrays["attention"][:2].astype(np.float32):
-                peak = (
-                    f"n = {int(run.backgrounds)}, peak {weights.max() / weights.mean():.0f}× even"
-                )
-                items.append((Image.fromarray(np.uint8(255 * weights / weights.max())), peak))
-        yield pictures(
-            items,
-            "The attention that each position receives in the first layer, averaged over queries; "
-            f"white is each map's peak. The inputs are stand-in pictures. Seed 0 of {setting}.",
-        )
-        return
+    axes = figures.doubling_axis(runs[column]), {"range": [0, 103]}
+    return figures.chart(views, _AXES[column], "Accuracy (%)", caption, *axes)
 
 
 def components(runs: pd.DataFrame, parts: Sequence[str]) -> Iterator[Block]:

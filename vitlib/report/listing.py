@@ -8,9 +8,9 @@ import pandas as pd
 from vitlib.errors import VitlibError, check_choice
 from vitlib.files import store_root
 from vitlib.report import words
-from vitlib.report.chapter import finished, in_reading_order
+from vitlib.report.stores import in_reading_order
 from vitlib.report.tables import groups, seeds_cell
-from vitlib.runs.frame import load_with_failures
+from vitlib.runs.frame import finished, load_with_failures
 
 
 def filtered(folder: Path | None, conditions: Sequence[str]) -> pd.DataFrame:

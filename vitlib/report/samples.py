@@ -1,16 +1,11 @@
 """What the data looks like."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from PIL import Image
 
 from vitlib.data.backgrounds import assign, compose, to_side
 from vitlib.data.dataset import Dataset
 from vitlib.report.blocks import Block, pictures, table
-
-if TYPE_CHECKING:
-    from vitlib.launch.digits import DigitsStudy
 
 
 def _origin(*datasets: Dataset) -> str:
@@ -30,9 +25,8 @@ def samples(data: Dataset, gray: bool = False) -> list[Block]:
     ]
 
 
-def composed_digits(study: "DigitsStudy") -> list[Block]:
+def composed_digits(data: Dataset, pool: Dataset, blend: str) -> list[Block]:
     """Two digits, each over its own background, an unseen one, and another digit's."""
-    data, pool = study.digits, study.pool
     chosen = assign(data.labels, pool.columns["test"], per_digit=1, seed=0)
     items = []
     for index in (int(np.argmax(data.labels == digit)) for digit in (3, 5)):
@@ -42,6 +36,6 @@ def composed_digits(study: "DigitsStudy") -> list[Block]:
             ("unseen", chosen.unseen),
             ("swapped", chosen.swapped),
         ):
-            image = compose(digit, np.asarray(pool.picture(rows[index])), study.options["blend"])
+            image = compose(digit, np.asarray(pool.picture(rows[index])), blend)
             items.append((Image.fromarray(np.uint8(255 * image)), f"{data.labels[index]}, {name}"))
     return [pictures(items, f"Two digits under the three tests.{_origin(data, pool)}")]

@@ -1,44 +1,52 @@
-"""Tables that both theses share: accuracy, time, and paired tests."""
+"""Views that suit any runs: accuracy, time, curves and paired tests."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
-from vitlib.analysis import quoted
-from vitlib.analysis.contrasts import Contrast, Where, contrasts, overlap, still_improving
+from vitlib.analysis.contrasts import Contrast, Where, contrasts, cut_short, overlap
+from vitlib.analysis.metrics import baseline_runs
+from vitlib.analysis.quoted import Quoted
 from vitlib.analysis.stats import holm, shapiro_p
 from vitlib.report import figures, words
-from vitlib.report.blocks import Block, figure, note, table
-from vitlib.report.chapter import finished
+from vitlib.report.blocks import Block, note, table
+from vitlib.runs.frame import finished
 from vitlib.runs.labels import setting_label
 
-CAP_NOTE = "† Most runs were still improving when they reached the epoch cap."
-_SETTINGS_SHOWN = 4
+CAP_NOTE = "† The epoch cap cut most of these runs short."
+_SETTINGS_SHOWN = 3
+Named = Sequence[tuple[str, Contrast]]
 
 
 def groups(runs: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, pd.DataFrame]]:
-    return iter(runs.groupby(list(columns) if len(columns) > 1 else columns[0], sort=False))
+    return iter(
+        runs.groupby(list(columns) if len(columns) > 1 else columns[0], sort=False, dropna=False)
+    )
 
 
-def seeds_cell(runs: pd.DataFrame) -> str:
-    failed = int(runs["cause"].notna().sum())
-    return f"{len(runs) - failed}" + (f", {failed} failed" if failed else "")
+def seeds_cell(runs: pd.DataFrame) -> words.Cell:
+    done = len(finished(runs))
+    failed = len(runs) - done
+    return words.Cell(
+        f"{done}" + (f", {failed} failed" if failed else ""), done, failed=failed or None
+    )
 
 
 def cap_mark(runs: pd.DataFrame) -> str:
-    return " †" if still_improving(runs).mean() > 0.5 else ""
+    return " †" if cut_short(runs).mean() > 0.5 else ""
 
 
-def folding(rows: Sequence[dict[str, Any]], caption: str) -> Iterator[Block]:
-    """The first few settings and the fullest one in a table, and the rest folded."""
-    counts = Counter(row["Setting"] for row in rows)
-    fullest = [setting for setting, _ in counts.most_common(1)]
-    rest = [setting for setting in list(counts)[_SETTINGS_SHOWN:] if setting not in fullest]
-    yield table([row for row in rows if row["Setting"] not in rest], caption, "Setting")
+def folding(rows: Sequence[dict[str, Any]], caption: str, name: str) -> Iterator[Block]:
+    """The first few settings in a table, and the rest folded. The first's CSV holds them all."""
+    rest = list(dict.fromkeys(row["Setting"] for row in rows))[_SETTINGS_SHOWN:]
+    caption += f" {CAP_NOTE}" * any("†" in str(cell) for row in rows for cell in row.values())
+    shown = [row for row in rows if row["Setting"] not in rest]
+    yield table(shown, caption, "Setting", name=name, data=rows)
     more = f"{len(rest)} more setting{'s' * (len(rest) > 1)}"
-    yield table([row for row in rows if row["Setting"] in rest], more, "Setting", folded=True)
+    yield table(
+        [r for r in rows if r["Setting"] in rest], more, "Setting", True, name=f"{name}-more"
+    )
 
 
 def failures(runs: pd.DataFrame) -> Block:
@@ -49,40 +57,33 @@ def failures(runs: pd.DataFrame) -> Block:
     return table(rows, "Failed runs. Tests pair only the seeds that both arms finished.")
 
 
-def _accuracy_row(arm: str, attempts: pd.DataFrame) -> dict[str, Any]:
+def _accuracy_row(arm: str, attempts: pd.DataFrame, quoted: Quoted | None) -> dict[str, Any]:
     row: dict[str, Any] = {"Arm": arm, "Seeds": seeds_cell(attempts)}
     if len(done := finished(attempts)):
         first = done.iloc[0]
-        row |= {
-            "Accuracy, %": words.accuracy_cell(done) + cap_mark(done),
-            "SD": words.number(100 * done["test_accuracy"].std()) if len(done) > 1 else None,
-            "Thesis, quoted": (quoted.counterpart(first) or "–").partition(" ")[0],
-            "Parameters": words.parameters(first["parameters"]),
-            "Pretraining": first["pretraining"],
-        }
+        row["Accuracy, %"] = words.accuracy_cell(done) + cap_mark(done)
+        row["SD"] = words.number(100 * done["test_accuracy"].std()) if len(done) > 1 else None
+        row |= {"Quoted, %": quoted.of(first)} if quoted else {}
+        if first["mode"]:
+            row["Parameters"] = words.parameters(first["parameters"])
+            row["Pretraining"] = first["pretraining"]
     return row
 
 
-def _no_pixel_rows(runs: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """For video, what copying the nearest training frame's label scores on the same splits."""
-    key = "neighbour_accuracy"
-    if key in runs and len(once := runs.dropna(subset=key).drop_duplicates("seed")):
-        yield {
-            "Arm": "No pixels (nearest frame's label)",
-            "Seeds": seeds_cell(once),
-            "Accuracy, %": words.accuracy_cell(once, key),
-            "SD": words.number(100 * once[key].std()) if len(once) > 1 else None,
-        }
+def with_nearest_frame(runs: pd.DataFrame) -> pd.DataFrame:
+    """For video, adds what copying the nearest training frame's label scores on the same splits."""
+    baseline = baseline_runs(runs, "Nearest frame").assign(arm="No pixels (nearest frame's label)")
+    return pd.concat([runs, baseline], ignore_index=True)
 
 
-def accuracy(runs: pd.DataFrame) -> Iterator[Block]:
+def accuracy(runs: pd.DataFrame, quoted: Quoted | None = None) -> Iterator[Block]:
     rows = [
-        {"Setting": setting, **row}
-        for setting, own in groups(runs, "setting")
-        for row in [*(_accuracy_row(*arm) for arm in groups(own, "arm")), *_no_pixel_rows(own)]
+        {"Setting": setting, **_accuracy_row(arm, seeds, quoted)}
+        for setting, own in groups(with_nearest_frame(runs), "setting")
+        for arm, seeds in groups(own, "arm")
     ]
-    caption = "Test accuracy: the mean over seeds, with a 95% interval corrected for overlap."
-    yield from folding(rows, f"{caption} {CAP_NOTE}")
+    caption = "Test accuracy: the mean over seeds, with its 95% interval."
+    yield from folding(rows, caption, "accuracy")
     yield failures(runs)
 
 
@@ -103,46 +104,74 @@ def times(runs: pd.DataFrame) -> Iterator[Block]:
         "Training time per run, mean ± SD. A frozen run is charged for extracting the features of "
         "all its training and validation images, although its seeds share that work."
     )
-    yield from folding(rows, caption)
+    yield from folding(rows, caption, "times")
 
 
-def test_rows(named: Sequence[tuple[str, Contrast]]) -> tuple[list[dict[str, Any]], list[str]]:
-    """One family of tests, and sentences on those that could not be made."""
-    tests = [contrast.test() for _, contrast in named]
-    rows, remarks = [], [test.note for test in tests]
-    for (name, contrast), test, p in zip(named, tests, holm([t.p for t in tests]), strict=True):
-        a, b = contrast.values
-        overlaps = overlap(contrast.runs, contrast.metric) > 0
-        row = {
-            "Comparison": name,
-            "Folds" if contrast.a["split"].iloc[0] == "folds" else "Seeds": test.n,
-            "Difference": words.with_interval(test, words.scale_of(contrast.metric)),
-            "Raw p": words.p_value(contrast.test(corrected=False).p),
-            **({"p, overlap": words.p_value(test.p)} if overlaps else {}),
-            "p, with Holm": words.p_value(p),
-            "Shapiro–Wilk p": words.p_value(shapiro_p(a - b)),
-        }
-        rows.append(row)
-        remarks.append("Shapiro–Wilk needs three seeds." if test.n == 2 else "")
-    return rows, [remark for remark in dict.fromkeys(remarks) if remark]
+def _reading(p: float | None, difference: float) -> str:
+    if p is None:
+        return "no test"
+    return (
+        "could be chance"
+        if p >= 0.05
+        else "first is higher"
+        if difference > 0
+        else "first is lower"
+    )
 
 
-def test_tables(families: dict[str, list[tuple[str, Contrast]]], caption: str) -> Iterator[Block]:
-    rows, remarks = [], []
+def test_tables(families: dict[str, Any], caption: str, name: str = "tests") -> Iterator[Block]:
+    """Each setting's tests are one family. The p-values behind each reading are folded."""
+    rows, details, remarks = [], [], []
     for setting, named in families.items():
-        own, sentences = test_rows(named)
-        rows += [{"Setting": setting, **row} for row in own]
-        remarks += sentences
-    yield from folding(rows, caption)
-    if remarks:
-        yield note(" ".join(dict.fromkeys(remarks)))
+        tests = [contrast.test() for _, contrast in named]
+        for (text, contrast), test, p in zip(named, tests, holm([t.p for t in tests]), strict=True):
+            (a, b), row = contrast.values, {"Setting": setting, "Comparison": text}
+            difference = words.with_interval(test, words.scale_of(contrast.metric))
+            reading = _reading(p, test.mean_diff)
+            rows.append(row | {"Seeds": test.n, "Difference": difference, "In words": reading})
+            overlaps = overlap(contrast.runs, contrast.metric) > 0
+            ps = {
+                "Raw p": contrast.test(corrected=False).p,
+                **({"p, overlap": test.p} if overlaps else {}),
+                "p, with Holm": p,
+                "Shapiro–Wilk p": shapiro_p(a - b),
+            }
+            details.append(row | {key: words.p_value(each) for key, each in ps.items()})
+            remarks += [test.note, "Shapiro–Wilk needs three seeds." * (test.n == 2)]
+    caption += " The last column allows for making several tests in one setting."
+    yield from folding(rows, caption, name)
+    yield table(details, "The p-values of these tests", "Setting", True, name=f"{name}-p")
+    if text := " ".join(filter(None, dict.fromkeys(remarks))):
+        yield note(text)
+
+
+def tests(
+    runs: pd.DataFrame, pairs: Sequence[tuple[Where, Where]], metric: str = "test_accuracy"
+) -> Iterator[Block]:
+    """Each pair of sides, in every setting that has both."""
+    named = [
+        (f"{arm_of(c.a)} − {arm_of(c.b)}{_backgrounds(c.a)}", c)
+        for a, b in pairs
+        for c in contrasts(runs, a, b, metric)
+    ]
+    yield from test_tables(by_setting(named, runs), test_caption(metric))
+
+
+def test_caption(metric: str) -> str:
+    unit = "seconds of training" if metric == "train_seconds" else "points of test accuracy"
+    return f"Paired t-tests. Differences are in {unit}, with 95% intervals."
+
+
+def _backgrounds(runs: pd.DataFrame) -> str:
+    return "" if pd.isna(count := runs["backgrounds"].iloc[0]) else f", n = {count:g}"
 
 
 def by_setting(
-    found: Sequence[tuple[str, Contrast]], omit: Collection[str] = ()
+    found: Named, runs: pd.DataFrame, omit: Collection[str] = ()
 ) -> dict[str, list[tuple[str, Contrast]]]:
     families: dict[str, list[tuple[str, Contrast]]] = {}
-    for name, contrast in found:
+    order = list(runs["setting"].unique())
+    for name, contrast in sorted(found, key=lambda x: order.index(x[1].a["setting"].iloc[0])):
         first = contrast.a.iloc[0]
         label = setting_label(first, omit) if omit else first["setting"]
         label += f", on {first['hardware']}" if contrast.metric == "train_seconds" else ""
@@ -157,16 +186,22 @@ def arm_of(side: pd.DataFrame) -> str:
 def effect(runs: pd.DataFrame, a: Where, b: Where, caption: str) -> Iterator[Block]:
     """What changing one setting from ``b`` to ``a`` does to each arm."""
     found = [(arm_of(contrast.a), contrast) for contrast in contrasts(runs, a, b)]
-    yield from test_tables(by_setting(found, omit=a), f"{caption}, in points, with 95% interval.")
+    yield from test_tables(
+        by_setting(found, runs, a), f"{caption}, in points, with 95% intervals.", "effect"
+    )
 
 
-def curves(runs: pd.DataFrame, curve: str) -> list[Block]:
+def curves(runs: pd.DataFrame, curve: str = "val_accuracy") -> list[Block]:
     views = {}
-    for setting, own in groups(runs, "setting"):
-        lines = figures.styles(list(own["arm"].unique()))
+    for setting, own in groups(runs[[curve in each for each in runs["curves"]]], "setting"):
+        arms = {
+            arm + _backgrounds(seeds): seeds
+            for (arm, _), seeds in groups(own, "arm", "backgrounds")
+        }
+        lines = figures.styles(list(arms))
         views[setting] = [
             trace
-            for arm, seeds in groups(own, "arm")
+            for arm, seeds in arms.items()
             for trace in figures.curve_traces(arm, seeds, curve, lines[arm])
         ]
     title = figures.CURVES[curve]
@@ -174,14 +209,16 @@ def curves(runs: pd.DataFrame, curve: str) -> list[Block]:
         f"{title} by epoch: mean and standard error. A seed that stopped early counts with its "
         "last value."
     )
-    return figure(figures.plot(views, "Epoch", title), caption)
+    return figures.chart(views, "Epoch", title, caption)
 
 
-def thesis_table(*names: str, minutes: bool = False) -> Block:
-    source = quoted.MINUTES if minutes else quoted.ACCURACY
-    caption = (
-        "Quoted from Monné: training time in minutes, on his GPUs."
-        if minutes
-        else "Quoted from Monné, as printed: test accuracy in %. The ± appear to be fractions."
-    )
-    return table([{"Data": name, **source[name]} for name in names], caption)
+def quoted_table(quoted: Quoted) -> Block:
+    def cell(text: str) -> words.Cell:
+        value, _, spread = text.partition("±")
+        return words.Cell(text, float(value), spread=float(spread) if spread else None)
+
+    rows = [
+        {quoted.by.title(): name, **dict(zip(quoted.arms, map(cell, cells), strict=True))}
+        for name, cells in quoted.rows.items()
+    ]
+    return table(rows, quoted.caption, name="quoted")

@@ -1,17 +1,25 @@
-"""Views of the transfer study."""
+"""Views of backbones under new heads."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
 from vitlib.analysis.contrasts import Contrast, contrasts
-from vitlib.analysis.transfer import GAINS, with_gain_columns
-from vitlib.report import figures, words
-from vitlib.report.blocks import Block, figure, table
-from vitlib.report.tables import CAP_NOTE, arm_of, by_setting, cap_mark, curves, groups, test_tables
+from vitlib.analysis.metrics import BASELINES, baseline_runs, with_validation
+from vitlib.analysis.quoted import Quoted
+from vitlib.report import figures, tables, words
+from vitlib.report.blocks import Block, table
+from vitlib.report.forest import Estimate, forest
+from vitlib.report.tables import arm_of, by_setting, cap_mark, curves, groups, test_tables
 from vitlib.runs.labels import setting_label
 
-BASELINES = {"neighbour_accuracy": "Nearest frame", "majority_accuracy": "Majority class"}
+# Lazaric's three gains of transfer: this metric for a pretrained arm, less the scratch arm's.
+_GAINS = {
+    "Jumpstart": "first_accuracy",
+    "Learning speed": "early_accuracy",
+    "Asymptotic": "test_accuracy",
+}
+_COLOURS = {"ViT": figures.PALETTE[0], "CNN": figures.PALETTE[1]}
 
 
 def _across(runs: pd.DataFrame, *varied: str) -> pd.DataFrame:
@@ -29,7 +37,7 @@ def _described(side: pd.DataFrame) -> str:
 
 
 def vit_against_cnn(runs: pd.DataFrame, metric: str = "test_accuracy") -> Iterator[Block]:
-    """The thesis's six pairs, or as many as were run."""
+    """Each ViT arm against each CNN arm."""
     found = [
         Contrast.of(vit, cnn, metric)
         for _, own in groups(runs, "setting", *(["hardware"] if metric == "train_seconds" else []))
@@ -37,26 +45,25 @@ def vit_against_cnn(runs: pd.DataFrame, metric: str = "test_accuracy") -> Iterat
         for _, cnn in groups(own[own["family"] == "CNN"], "arm")
     ]
     named = [(f"{_described(c.a)} − {_described(c.b)}", c) for c in found if c.n]
-    unit = "seconds" if metric == "train_seconds" else "points of test accuracy"
-    caption = f"Paired t-tests. Differences are in {unit}, with 95% interval."
+    caption = tables.test_caption(metric)
     if metric == "train_seconds" and (runs["mode"] == "frozen").any():
         caption += " A frozen arm's seeds share one timing of its features, so vary too little."
-    yield from test_tables(by_setting(named), caption)
+    yield from test_tables(by_setting(named, runs), caption)
 
 
 def gains(runs: pd.DataFrame) -> Iterator[Block]:
     """Each pretrained arm against the same architecture from scratch."""
     rows = []
-    measured = with_gain_columns(runs)
+    measured = with_validation(runs)
     for mode in ("regular", "frozen"):
         for pair in contrasts(measured, {"mode": mode}, {"mode": "scratch"}):
-            tests = {name: Contrast(pair.a, pair.b, key).test() for name, key in GAINS.items()}
+            tests = {name: Contrast(pair.a, pair.b, key).test() for name, key in _GAINS.items()}
             cells = {name: words.with_interval(test) for name, test in tests.items()}
             cells["Asymptotic"] += cap_mark(pair.a) or cap_mark(pair.b)
             rows.append({"Setting": pair.a["setting"].iloc[0], "Arm": arm_of(pair.a), **cells})
     rows.sort(key=lambda row: list(runs["setting"].unique()).index(row["Setting"]))
     caption = "Gain over training from scratch, in points, with a 95% interval."
-    yield table(rows, f"{caption} {CAP_NOTE}", "Setting")
+    yield from tables.folding(rows, caption, "gains")
 
 
 def curves_by_rate(runs: pd.DataFrame, curve: str) -> list[Block]:
@@ -84,46 +91,57 @@ def against_size(runs: pd.DataFrame) -> list[Block]:
             traces.append(figures.line(arm, [round(n) for n in x], y, lines[arm], error))
         if any(len(trace["x"]) > 1 for trace in traces):
             views[view] = traces
-    plot = figures.plot(views, "Training images", "Test accuracy (%)")
     caption = "Test accuracy against the size of the training set, with 95% intervals."
-    return figure(plot, caption) if views else []
+    return figures.chart(views, "Training images", "Test accuracy (%)", caption)
 
 
-def leakage(runs: pd.DataFrame) -> Iterator[Block]:
+def levels(runs: pd.DataFrame, quoted: Quoted | None = None, by: str = "size") -> list[Block]:
+    """Each arm's accuracy, under a heading for each value of ``by``, beside what is quoted."""
+    estimates = [
+        Estimate(
+            arm,
+            words.accuracy_interval(seeds),
+            _COLOURS.get(seeds["family"].iloc[0], figures.PALETTE[2]),
+            quoted and quoted.of(seeds.iloc[0]),
+            group=setting if by == "setting" else f"{by.title()}: {value}",
+        )
+        for (value, setting), own in groups(
+            tables.with_nearest_frame(runs).assign(key=lambda x: x[by]), "key", "setting"
+        )
+        for arm, seeds in groups(own, "arm")
+    ]
+    shared = "" if by == "setting" else "; ".join(_across(runs, by, "test_share")["view"].unique())
+    return [forest(estimates, "Test accuracy (%)", f"Accuracy of each arm. {shared}", zero=False)]
+
+
+def against_rate(runs: pd.DataFrame) -> list[Block]:
+    views = {}
+    for view, own in groups(
+        _across(runs, "lr_scale").sort_values("lr_scale", kind="stable"), "view"
+    ):
+        lines, traces = figures.styles(list(own["arm"].unique())), []
+        for arm, rates in groups(own, "arm"):
+            points = [(s["lr"].iloc[0], *_with_error(s)) for _, s in groups(rates, "setting")]
+            x, y, error = zip(*points, strict=True)
+            traces.append(figures.line(arm, x, y, lines[arm], error))
+        if any(len(trace["x"]) > 1 for trace in traces):
+            views[view] = traces
+    caption = "Test accuracy against the learning rate, with 95% intervals."
+    axis = {"type": "log", "dtick": 1, "exponentformat": "power"}
+    return figures.chart(views, "Learning rate", "Test accuracy (%)", caption, axis)
+
+
+def by_split(runs: pd.DataFrame) -> Iterator[Block]:
     """Each arm and both baselines, under random and grouped splits of the same proportions."""
-    rows, views = [], {}
+    rows = []
     for view, own in groups(_across(runs, "split"), "view"):
-        once = own.drop_duplicates("split_id")
-        entries = [(name, once, key) for key, name in BASELINES.items() if key in once]
-        entries += [(arm, seeds, "test_accuracy") for arm, seeds in groups(own, "arm")]
-        points: dict[str, list[tuple[str, float, float]]] = {"random": [], "grouped": []}
-        for name, seeds, metric in entries:
-            sides = dict(groups(seeds.dropna(subset=metric), "split"))
+        methods = pd.concat([*(baseline_runs(own, name) for name in BASELINES), own])
+        for name, seeds in groups(methods, "arm"):
+            sides = dict(groups(seeds, "split"))
             row = {"Setting": view, "Method": name, "Random, %": None, "Grouped, %": None}
-            for split, side in sides.items():
-                row[f"{split.title()}, %"] = words.accuracy_cell(side, metric)
-                points[split].append((name.replace(" (", "\n("), *_with_error(side, metric)))
-            if (
-                len(sides) == 2
-                and (gap := Contrast.of(sides["random"], sides["grouped"], metric)).n
-            ):
+            row |= {f"{key.title()}, %": words.accuracy_cell(side) for key, side in sides.items()}
+            if len(sides) == 2 and (gap := Contrast.of(sides["random"], sides["grouped"])).n:
                 row["Random − grouped"] = words.with_interval(gap.test())
-            if metric == "test_accuracy":
-                first = seeds.iloc[0]
-                row["Backbone"] = f"{words.parameters(first['parameters'])}, {first['pretraining']}"
             rows.append(row)
-        views[view] = [
-            _bars(f"{split} split", found, figures.PALETTE[index])
-            for index, (split, found) in enumerate(points.items())
-            if found
-        ]
-    plot = figures.plot(views, "Method", "Test accuracy (%)", yaxis_range=[0, 100])
-    yield from figure(plot, "Test accuracy with 95% intervals. Two methods never see a pixel.")
-    yield table(rows, "The same, with each method's gap in points.", "Setting")
-
-
-def _bars(name: str, points: list[tuple[str, float, float]], colour: str) -> figures.Trace:
-    labels, means, errors = zip(*points, strict=True)
-    trace = figures.line(name, [figures.label(text) for text in labels], means, {}, errors)
-    del trace["mode"], trace["line"]
-    return trace | {"type": "bar", "marker": {"color": colour}}
+    caption = "Test accuracy under both splits, with 95% intervals. Two methods never see a pixel."
+    yield table(rows, caption, "Setting", name="splits")

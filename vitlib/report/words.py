@@ -8,25 +8,44 @@ from vitlib.analysis.stats import PairedTest, mean_interval
 from vitlib.progress import duration
 
 
-def number(value: float, signed: bool = False) -> str:
-    value = round(value, 1) + 0.0  # no minus zero
-    return (f"{value:+,.1f}" if signed else f"{value:,.1f}").replace("-", "−")
+class Cell(str):
+    """Text for a reader, and behind it the plain numbers for a CSV file, by column suffix."""
+
+    numbers: dict[str, float | None]
+
+    def __new__(cls, text: str, value: float | None = None, **others: float | None) -> "Cell":
+        cell = super().__new__(cls, text)
+        cell.numbers = {"": value, **others}
+        return cell
+
+    def __add__(self, mark: str) -> "Cell":
+        marked = Cell(f"{self}{mark}")
+        marked.numbers = self.numbers
+        return marked
+
+
+def number(value: float, signed: bool = False) -> Cell:
+    shown = round(value, 1) + 0.0  # no minus zero
+    return Cell((f"{shown:+,.1f}" if signed else f"{shown:,.1f}").replace("-", "−"), value)
 
 
 def scale_of(metric: str) -> float:
     return 1 if metric == "train_seconds" else 100
 
 
-def mean_sd(values: pd.Series, scale: float = 100) -> str:
-    spread = f" ± {number(scale * values.std())}" if len(values) > 1 else ""
-    return number(scale * values.mean()) + spread
+def mean_sd(values: pd.Series, scale: float = 100) -> Cell:
+    mean, sd = scale * values.mean(), scale * values.std() if len(values) > 1 else None
+    return Cell(number(mean) + ("" if sd is None else f" ± {number(sd)}"), mean, sd=sd)
 
 
-def with_interval(test: PairedTest, scale: float = 100) -> str:
-    text = number(scale * test.mean_diff, signed=True).replace("+", "")
-    if test.ci_low is None or test.ci_high is None:
-        return text
-    return f"{text} [{number(scale * test.ci_low)}, {number(scale * test.ci_high)}]"
+def interval(mean: float, low: float | None = None, high: float | None = None) -> Cell:
+    ends = "" if low is None or high is None else f" [{number(low)}, {number(high)}]"
+    return Cell(f"{number(mean)}{ends}", mean, ci_low=low, ci_high=high)
+
+
+def with_interval(test: PairedTest, scale: float = 100) -> Cell:
+    ends = (test.mean_diff, test.ci_low, test.ci_high)
+    return interval(*(scale * end for end in ends if end is not None))
 
 
 def accuracy_interval(runs: pd.DataFrame, metric: str = "test_accuracy") -> tuple[float, ...]:
@@ -36,19 +55,19 @@ def accuracy_interval(runs: pd.DataFrame, metric: str = "test_accuracy") -> tupl
     return tuple(100 * float(np.clip(value, 0, 1)) for value in values if value is not None)
 
 
-def accuracy_cell(runs: pd.DataFrame, metric: str = "test_accuracy") -> str:
-    mean, *ends = map(number, accuracy_interval(runs, metric))
-    return f"{mean} [{', '.join(ends)}]" if ends else mean
+def accuracy_cell(runs: pd.DataFrame, metric: str = "test_accuracy") -> Cell:
+    return interval(*accuracy_interval(runs, metric))
 
 
-def p_value(p: float | None) -> str | None:
-    return None if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
+def p_value(p: float | None) -> Cell | None:
+    return None if p is None else Cell("< 0.001" if p < 0.001 else f"{p:.3f}", p)
 
 
-def parameters(count: float) -> str:
-    return f"{count / 1e6:.1f} M" if count >= 1e6 else f"{count / 1e3:.0f} k"
+def parameters(count: float) -> Cell:
+    return Cell(f"{count / 1e6:.1f} M" if count >= 1e6 else f"{count / 1e3:.0f} k", int(count))
 
 
-def between(least: float, most: float) -> str:
+def between(least: float, most: float) -> Cell:
     """Two durations, given in seconds."""
-    return f"{duration(least)} to {duration(most)}"
+    text = " to ".join(dict.fromkeys(map(duration, (least, most))))
+    return Cell(text, None, least_hours=least / 3600, most_hours=most / 3600)

@@ -2,14 +2,17 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from vitlib.errors import check_choice
 from vitlib.files import digest, store_root
-from vitlib.runs.labels import LENET, SETTING
+from vitlib.runs.conditions import DEFAULTS
+from vitlib.runs.labels import SETTING
 from vitlib.runs.store import FAILURE, RECORD, DamagedRecord, Store, read_row
 
 PUBLIC = [
@@ -26,7 +29,19 @@ PUBLIC = [
     "test_accuracy",
     "train_seconds",
 ]
-_ALWAYS = [*PUBLIC, *SETTING, *LENET, "family", "arm", "setting", "caveat", "hardware", "folder"]
+COLUMNS = [
+    *PUBLIC,
+    *SETTING,
+    *DEFAULTS,
+    "family",
+    "arm",
+    "setting",
+    "caveat",
+    "hardware",
+    "folder",
+    "profile",
+    "weights",
+]
 OnDamage = Callable[[Path, DamagedRecord], None]
 
 
@@ -48,6 +63,24 @@ def load_with_failures(
     """Finished runs, and failed ones, which have a ``cause`` and no result."""
     rows = {row["run_id"]: row for name in (FAILURE, RECORD) for row in _rows(root, name, damaged)}
     return _frame([row for key, row in rows.items() if only is None or key in only], "cause")
+
+
+def finished(runs: pd.DataFrame) -> pd.DataFrame:
+    return runs[runs["cause"].isna()] if "cause" in runs else runs
+
+
+def select(runs: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
+    """The runs with these values in these columns. A list of values means any of them."""
+    keep = np.ones(len(runs), bool)
+    for column, value in where.items():
+        check_choice("column", column, runs.columns)
+        keep &= runs[column].isin(value if isinstance(value, list) else [value]).to_numpy()
+    return runs[keep]
+
+
+def matching(runs: pd.DataFrame, wheres: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    """The runs that any of ``wheres`` selects."""
+    return runs[runs.index.isin([row for where in wheres for row in select(runs, where).index])]
 
 
 def _rows(root: Path, name: str, damaged: OnDamage = _warn) -> list[dict[str, Any]]:
@@ -81,6 +114,6 @@ def _frame(rows: list[dict[str, Any]], *columns: str) -> pd.DataFrame:
         count = f", n = {row['backgrounds']}" if "backgrounds" in row else ""
         row["condition"] = f"{row['setting']}: {row['arm']}{count}"
     frame = pd.DataFrame(rows)
-    frame = frame.reindex(columns=list(dict.fromkeys([*_ALWAYS, *columns, *frame.columns])))
+    frame = frame.reindex(columns=list(dict.fromkeys([*COLUMNS, *columns, *frame.columns])))
     frame = frame.astype({"synthetic": bool, "gray": bool})
     return frame.sort_values(["condition", "seed"], ignore_index=True)

@@ -3,22 +3,23 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from vitlib.data.catalog import SOURCES
 from vitlib.files import digest
+from vitlib.runs.conditions import DEFAULTS, Digits, LeNet
 
-TITLES = {"kitti": "KITTI", "cifar10": "CIFAR-10", "smallnorb": "smallNORB", "mnist": "MNIST"}
-
-# LeNet as in the thesis's baseline; an arm's label names only what differs.
-LENET = {
-    "backgrounds": 8,
-    "blend": "alpha",
-    "embed": False,
-    "heads": 1,
-    "pos_encoding": False,
-    "layer_norm": False,
-    "residual": False,
-    "pooling": True,
-    "depth": 0,  # 0 is LeNet's two 5×5 layers; otherwise that many 3×3 layers
-    "first_width": 6,
+_OF_DATA = Digits().options
+TITLES = {name: source.title for name, source in SOURCES.items()}
+LENET = _OF_DATA | LeNet("Mha2d").options  # an arm's label names only what differs
+_WORDS = {
+    "embed": "embedded",
+    "pos_encoding": "positions",
+    "layer_norm": "LayerNorm",
+    "residual": "residual",
+    "first_width": "width {:g}",
+    "heads": "{:g} heads",
+    "depth": "depth {:g}",
+    "pooling": "no pooling",
+    "batch_norm": "BatchNorm training",
 }
 SETTING = (
     "dataset",
@@ -40,7 +41,8 @@ SETTING = (
 
 def flatten(settings: Mapping[str, Any], about: Mapping[str, Any]) -> dict[str, Any]:
     recipe = settings["recipe"]
-    row = {**about, **settings, "train_share": 1.0, "blend": "", **settings["options"]}
+    absent = LENET if settings["split"] == "fixed" else {"blend": "", "batch_norm": "eval"}
+    row = {**about, **settings, "train_share": 1.0, **absent, **settings["options"]}
     del row["options"]
     row.update(
         recipe=recipe["name"],
@@ -55,31 +57,27 @@ def flatten(settings: Mapping[str, Any], about: Mapping[str, Any]) -> dict[str, 
 
 
 def arm_label(row: Mapping[str, Any]) -> str:
+    name, own = row["family"], set(LENET)
     if row["split"] != "fixed":
-        return f"{row['family']} {row['mode']} ({row['model'].rpartition('/')[2]})"
-    parts = {
-        "embed": "embedded",
-        "pos_encoding": "positions",
-        "layer_norm": "LayerNorm",
-        "residual": "residual",
-        "first_width": f"width {row['first_width']:g}",
-        "heads": f"{row['heads']:g} heads",
-        "depth": f"depth {row['depth']:g}",
-        "pooling": "" if row["depth"] else "no pooling",
-    }
-    extras = [text for key, text in parts.items() if text and row[key] != LENET[key]]
-    return ", ".join([row["family"], *extras])
+        own = set(DEFAULTS) - own
+        if row["model"] != row["family"]:
+            name += f" {row['mode']} ({row['model'].rpartition('/')[2]})"
+    own -= {*_OF_DATA, *(["pooling"] if row.get("depth") else [])}
+    changed = [k for k in _WORDS | DEFAULTS if k in own and row.get(k, DEFAULTS[k]) != DEFAULTS[k]]
+    return ", ".join([name, *(_WORDS.get(k, f"{k} {{}}").format(row[k]) for k in changed)])
 
 
 def setting_label(row: Mapping[str, Any], omit: Collection[str] = ()) -> str:
     digits = row["split"] == "fixed"
-    title = TITLES.get(row["dataset"], row["dataset"]) + (" stand-in" if row["synthetic"] else "")
+    title = TITLES.get(row["dataset"], row["dataset"])
+    title += " stand-in" if row["synthetic"] else ""
+    split = f"{row['split']} split, {row['test_share']:.0%} test"
     epochs = f"{row['max_epochs']} epoch{'s' if row['max_epochs'] != 1 else ''}"
     parts = {
         "dataset": title if "size" in omit else f"{title} {row['size']}",
         "task": "" if digits else row["task"],
         "gray": "gray" if row["gray"] else "",
-        "split": "" if digits else f"{row['split']} split, {row['test_share']:.0%} test",
+        "split": {"fixed": "", "unused": "tested on all unused images"}.get(row["split"], split),
         "train_share": f"{row['train_share']:.0%} of training" if row["train_share"] != 1 else "",
         "image_size": f"{row['image_size']} px",
         "recipe": "" if digits else f"{row['recipe']} recipe",

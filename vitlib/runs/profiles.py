@@ -59,7 +59,8 @@ def transfer_recipe(name: str, family: str, mode: str, epochs: int, lr_scale: fl
     thesis = Recipe(name, "sgd", 0.001, epochs, batch_size=32, lr_scale=float(lr_scale))
     if name == "thesis":
         return thesis
-    tuned = replace(thesis, optimizer="adamw", lr=TUNED_RATES[family, mode], zero_head=True)
+    rate = TUNED_RATES[family, "regular" if mode == "top" else mode]
+    tuned = replace(thesis, optimizer="adamw", lr=rate, zero_head=True)
     if mode == "frozen":
         return replace(tuned, standardise=True)
     return replace(tuned, head_lr=0.001, clip=1.0)

@@ -1,9 +1,11 @@
 """What a run is: the settings that decide its result, and the job that carries them out."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from vitlib.files import digest
+from vitlib.runs.labels import arm_label, flatten
 
 if TYPE_CHECKING:
     from vitlib.data.dataset import Dataset
@@ -71,8 +73,9 @@ class Job:
     about: About
     dataset: "Dataset"
     split: "Split"
-    weights: "Weights | None" = None  # None for LeNet
+    weights: "Weights | None" = None  # for a backbone
     backgrounds: "Dataset | None" = None  # for digits on backgrounds
+    build: Callable[[int], Any] | None = None  # a user's own network
 
     @property
     def header(self) -> dict[str, Any]:
@@ -82,8 +85,6 @@ class Job:
 
     @property
     def label(self) -> str:
-        from vitlib.runs.labels import arm_label, flatten
-
         row = flatten(asdict(self.spec), asdict(self.about))
         count = self.spec.options.get("backgrounds")
         data = f"n = {count}" if count else f"{self.about.size}, {self.spec.split}"

@@ -49,6 +49,7 @@ def _row(record: dict[str, Any], path: Path) -> dict[str, Any]:
     if not 0 <= result["test_accuracy"] <= 1 or result["train_seconds"] < 0:
         raise ValueError("its result is out of range")
     curves = {name: record["curves"][name] for name in ("train_loss", "val_loss", "val_accuracy")}
+    curves |= {name: x for name, x in record["curves"].items() if name == "test_accuracy"}
     return {**row, **result, "curves": curves, "hardware": record["provenance"]["hardware"]}
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vitlib.analysis.contrasts import still_improving
+from vitlib.analysis.contrasts import cut_short
 from vitlib.errors import VitlibError
 from vitlib.files import digest, published_dir, store_root
 from vitlib.report import words
 from vitlib.report.browser import settings
-from vitlib.report.chapter import PUBLISHED, YOURS, caveats, in_reading_order, roots
 from vitlib.report.confusion import confusion_table
+from vitlib.report.stores import PUBLISHED, YOURS, caveats, in_reading_order, roots
 from vitlib.runs.frame import load_with_failures
 from vitlib.runs.store import FAILURE, PREDICTIONS, RECORD, DamagedRecord, read_predictions
 
@@ -95,7 +95,7 @@ def _summed(condition: dict[str, Any], runs: pd.DataFrame) -> dict[str, Any]:
         "interval": words.accuracy_interval(done),
         "fixed": bool((done["split"] == "fixed").all()),
         "unit": "fold" if (done["split"] == "folds").all() else "seed",
-        "improving": bool(still_improving(done).mean() > 0.5),
+        "improving": bool(cut_short(done).mean() > 0.5),
         "notes": [block.html for block in caveats(done)],
     }
 

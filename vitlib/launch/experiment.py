@@ -1,0 +1,118 @@
+"""An experiment: conditions and settings, which make jobs, which make runs."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, field
+from functools import cached_property
+
+import pandas as pd
+from pydantic import InstanceOf
+
+from vitlib.errors import VitlibError, listing
+from vitlib.files import runs_dir
+from vitlib.launch.local import disk_errors, run_locally, unfinished
+from vitlib.launch.planner import Planner
+from vitlib.progress import say
+from vitlib.runs.conditions import Condition, Where
+from vitlib.runs.frame import finished, load_with_failures, matching
+from vitlib.runs.settings import Settings
+from vitlib.runs.spec import Job
+from vitlib.runs.store import Store
+from vitlib.values import value
+
+
+@value
+class Experiment:
+    """Every condition, once for each seed. With ``train=False`` nothing imports torch."""
+
+    name: str
+    conditions: list[InstanceOf[Condition]]
+    settings: InstanceOf[Settings] = field(default_factory=Settings)
+
+    @cached_property
+    def planner(self) -> Planner:
+        return Planner(self.name, self.settings)
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        """Planning reads the data and finds the weights, since a run's id hashes both."""
+        return [job for condition in self.conditions for job in self.planner.jobs(condition)]
+
+    @property
+    def run_ids(self) -> set[str]:
+        """Of the runs that it trains; none if it only reports."""
+        return {job.spec.run_id for job in self.jobs} if self.settings.train else set()
+
+    def where(self, condition: Condition) -> Where:
+        seeds = list(range(self.settings.seeds))
+        return {"max_epochs": self.settings.epochs, **condition.where, "seed": seeds}
+
+    def run(self) -> pd.DataFrame:
+        """Train the runs that are not yet stored, and return the finished ones as `load_runs`."""
+        if not self.settings.train:
+            wheres = [self.where(condition) for condition in self.conditions]
+            return finished(matching(load_with_failures(runs_dir()), wheres))
+        store = Store(runs_dir())
+        if self.settings.dry_run:
+            from vitlib.launch.estimate import dry_run
+
+            dry_run(self.jobs, store, self._devices()[0])
+        else:
+            self._train(store)
+        return finished(load_with_failures(store.root, self.run_ids))
+
+    def finish(self) -> None:
+        """Raise if a run failed. A notebook calls it last, after its tables have shown the gaps."""
+        if self.settings.train and not self.settings.dry_run:
+            say(f"Runs are stored in {runs_dir()}")
+            require_finished(self.jobs, Store(runs_dir()))
+
+    def _devices(self) -> list[str]:
+        from vitlib.training.device import choose_devices
+
+        return choose_devices(self.settings.device)
+
+    def _train(self, store: Store) -> None:
+        todo = unfinished(self.jobs, store)
+        stored = len(self.run_ids) - len(todo)
+        say(f"{len(todo)} runs to train, {stored} already stored in {store.root}")
+        if not todo:
+            return
+        if self.settings.executor == "local":
+            devices = self._devices()
+            prepare(todo)
+            run_locally(todo, store, devices)
+            return
+        from vitlib.launch import slurm
+
+        slurm.check_slurm()
+        prepare(todo)
+        given = asdict(self.settings).items()
+        wanted = {key.removeprefix("slurm_"): v for key, v in given if key.startswith("slurm_")}
+        slurm.run_on_slurm(todo, store, self.settings.device, slurm.Resources(**wanted))
+
+
+def prepare(jobs: Sequence[Job]) -> None:
+    """Decode every image and build every model, so that bad input stops us before training."""
+    from vitlib.models.backbones import Backbone
+    from vitlib.models.top import Top
+
+    with disk_errors():
+        for data, size in {(j.backgrounds or j.dataset, j.spec.image_size) for j in jobs}:
+            data.pixels(size)
+    for weights, size, top in {(j.weights, j.spec.image_size, j.spec.mode == "top") for j in jobs}:
+        if weights is not None:
+            backbone = Backbone(weights, size)
+            if top:
+                Top(backbone)
+
+
+def require_finished(jobs: Sequence[Job], store: Store) -> None:
+    lines = [
+        f"{job.label}: {(store.failure(job.spec.run_id) or {}).get('cause', 'did not finish')}"
+        for job in unfinished(jobs, store)
+    ]
+    if lines:
+        raise VitlibError(
+            f"{len(lines)} runs failed:{listing(lines)}\n"
+            "The others are stored. Repeating the command tries only these again."
+        )

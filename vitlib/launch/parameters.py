@@ -1,0 +1,123 @@
+"""A notebook's parameters, completed from a profile, and the typed values that they make."""
+
+import shlex
+from collections.abc import Collection, Mapping
+from copy import copy
+from dataclasses import fields
+from typing import Any
+
+from vitlib.data.catalog import SOURCES, is_present
+from vitlib.errors import check_choice
+from vitlib.files import data_dir
+from vitlib.launch.options import checked, items, notebook_defaults, notebook_parameters
+from vitlib.launch.transfer import MODES, modes
+from vitlib.progress import say
+from vitlib.runs.conditions import Digits, Images, LeNet, Transfer
+from vitlib.runs.profiles import DIGITS, TRANSFER
+from vitlib.runs.settings import Settings
+from vitlib.values import Count, check
+
+_SETTINGS = {field.name: field.default for field in fields(Settings)}
+_FALLBACKS = {"split": "random", "blend": "alpha", "projection": "direct"}
+
+
+class Parameters:
+    """Pass ``globals()``, and the name of the built-in data that the notebook needs, or ``digits``.
+
+    Each parameter is then an attribute. One left at None takes its profile's value, and the
+    keywords ``paper``, ``laptop`` and ``quick`` say what this notebook changes in each.
+    """
+
+    def __init__(
+        self, namespace: Mapping[str, Any], data: str = "", **profiles: Mapping[str, Any]
+    ) -> None:
+        if data:
+            check_choice("data set", data, [*SOURCES, "digits"])
+        self._data, self._defaults, self._changes = data, notebook_defaults(namespace), profiles
+        self._profiles = DIGITS if data == "digits" else TRANSFER
+        for profile, changes in profiles.items():
+            check_choice("profile", profile, self._profiles)
+            for name in changes:
+                check_choice("parameter", name, self._defaults | self._profiles[profile])
+        reason = self._complete(notebook_parameters(namespace))
+        if self.train:
+            say(f"Profile {self.profile}: {reason}.")
+
+    def under(self, **flags: Any) -> "Parameters":
+        """What the notebook would get from these papermill flags alone. It trains nothing."""
+        for name in flags:
+            check_choice("parameter", name, self._defaults)
+        other = copy(self)
+        text = shlex.join(part for name in flags for part in ("-p", name, str(flags[name])))
+        other._complete(self._defaults | flags | {"train": False, "flags": text})
+        return other
+
+    def _complete(self, given: Mapping[str, Any]) -> str:
+        self.given = checked(given)
+        self._values = dict.fromkeys(given) | _SETTINGS | _FALLBACKS | self.given
+        profile, reason = self._choose_profile()
+        self._values |= self._profiles[profile] | dict(self._changes.get(profile, {}))
+        self._values |= self.given | {"profile": profile}
+        return reason
+
+    def _choose_profile(self) -> tuple[str, str]:
+        if self.given.get("profile", "auto") != "auto":
+            return self.given["profile"], "as asked"
+        if not self.train:
+            return "quick", ""
+        if self.data == "synthetic":
+            return "quick", "stand-in data was asked for"
+        needs = {"digits": ["mnist", "cifar10"], "": []}.get(self._data, [self._data])
+        if absent := [SOURCES[name].title for name in needs if not is_present(name)]:
+            return "quick", f"{' and '.join(absent)} not found under {data_dir()}"
+        if self.executor == "slurm" and self.slurm_gpus:
+            return "paper", "Slurm gives each run a GPU, and the real data is present"
+        from vitlib.training.device import choose_devices
+
+        if choose_devices(self.device)[0].startswith("cuda"):
+            return "paper", "CUDA and the real data are present"
+        return "quick", "no CUDA device is in use"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        check_choice("parameter", name, self._values)
+        return self._values[name]
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**{name: self._values[name] for name in _SETTINGS})
+
+    def several(self, name: str, choices: Collection[str] | None = None) -> list[str]:
+        """A parameter that lists some of ``choices``, or is ``all`` or ``none``."""
+        value = getattr(self, name)
+        return [] if value == "none" else items(name, value, choices)
+
+    def numbers(self, name: str, kind: Any = Count) -> list[Any]:
+        return [check(name, kind, part) for part in self.several(name)]
+
+    def images(self, **changes: Any) -> Images:
+        """A random split tests on 4% of the images, and a grouped one on 20%."""
+        split = changes.get("split", self.split)
+        own = {"split": split, "test_share": 0.2 if split == "grouped" else 0.04}
+        own |= {"size": self.subset, "image_size": self.image_size}
+        return Images(self._data, **own | changes)
+
+    def backbones(self, *families: str, **changes: Any) -> list[Transfer]:
+        """Each mode of ``arms`` for each family; ``thesis`` is five arms, without a scratch ViT."""
+        five = self.arms == "thesis"
+        return [
+            Transfer(getattr(self, family.lower()), family, mode, self.recipe, **changes)  # type: ignore[arg-type]
+            for mode in (MODES if five else modes(self.arms))
+            for family in families or ("ViT", "CNN")
+            if not five or (family, mode) != ("ViT", "scratch")
+        ]
+
+    def digits(self, backgrounds: int = 8, **changes: Any) -> Digits:
+        side = 32 if self.image_size == "native" else self.image_size
+        own = {"blend": self.blend, "size": self.subset, "image_size": side}
+        return Digits(backgrounds, **own | changes)
+
+    def lenet(self, layer: Any, **changes: Any) -> LeNet:
+        embed = changes.pop("embed", self.projection == "embedded") and layer == "Mha2d"
+        return LeNet(layer, embed, **changes)

@@ -1,0 +1,63 @@
+"""The published runs and the reader's own, always kept apart."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from vitlib.data.catalog import SOURCES
+from vitlib.files import published_dir, runs_dir
+from vitlib.report.blocks import Block, note
+from vitlib.runs.frame import finished, load_with_failures
+
+PUBLISHED, YOURS = "Published results", "Your runs"
+_SIZES = {name: share for source in SOURCES.values() for name, share in source.sizes.items()}
+_MODES = {"regular": 0, "top": 1, "frozen": 2, "scratch": 3}
+
+
+def in_reading_order(runs: pd.DataFrame) -> pd.DataFrame:
+    """Real data first, then the largest inputs and longest training, then attention first."""
+    keys = runs.assign(
+        _pixels=-runs["image_size"],
+        _epochs=-runs["max_epochs"],
+        _size=runs["size"].map(_SIZES),
+        _mode=runs["mode"].map(_MODES),
+        _other_task=~runs["task"].isin([source.tasks[0] for source in SOURCES.values()]),
+        _tuned=runs["recipe"] != "thesis",
+        _other_split=runs["test_share"].where(runs["split"] != "fixed"),
+        _digits=-runs["n_train"].where(runs["split"] == "fixed"),
+        _attention=~runs["family"].isin(["ViT", "Mha2d"]),
+    )
+    order = ["synthetic", "dataset", "_pixels", "_digits", "_tuned", "_other_task", "_other_split"]
+    order += ["_epochs", "_size", "setting", "_attention", "_mode"]
+    order += ["first_width", "depth", "heads", "arm"]
+    return runs.loc[keys.sort_values([*order, "backgrounds", "seed"]).index]
+
+
+def roots() -> dict[str, Path]:
+    """Each store's folder, by its title."""
+    found = {PUBLISHED: published_dir(), YOURS: runs_dir()}
+    if (ours := found[PUBLISHED]) and ours.resolve() == runs_dir().resolve():
+        del found[YOURS]
+    return {title: root for title, root in found.items() if root}
+
+
+def sources() -> dict[str, pd.DataFrame]:
+    """Each store's runs. Failed ones are among them, with a ``cause``."""
+    return {title: in_reading_order(load_with_failures(root)) for title, root in roots().items()}
+
+
+def evidence(runs: pd.DataFrame) -> pd.DataFrame:
+    """Finished runs on real data."""
+    return finished(runs[~runs["synthetic"]])
+
+
+def caveats(runs: pd.DataFrame) -> Iterator[Block]:
+    if runs["synthetic"].any():
+        yield note(
+            "Runs marked “stand-in” used generated images. They show that the code works, and are "
+            "no evidence for or against any claim.",
+            "banner",
+        )
+    if copies := [text for text in runs.loc[~runs["synthetic"], "caveat"].unique() if text]:
+        yield note(f"Data: {'; '.join(copies)}.", "caption")

@@ -1,0 +1,32 @@
+"""How an experiment is carried out. Of these, only the epoch cap enters a run's id."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from vitlib.values import Count, value
+
+
+@value
+class Settings:
+    seeds: Count = 5
+    epochs: Count = 30  # at most
+    data: Literal["auto", "real", "synthetic"] = "auto"
+    device: str = "auto"
+    executor: Literal["local", "slurm"] = "local"
+    slurm_partition: str | None = None
+    slurm_account: str | None = None
+    slurm_qos: str | None = None
+    slurm_constraint: str | None = None
+    slurm_gpus: Annotated[int, Field(ge=0)] = 1  # per run
+    slurm_gpu_type: str | None = None
+    slurm_cpus: Count = 4
+    slurm_minutes: Count = 240
+    slurm_memory_gb: Count | None = None
+    slurm_array_limit: Count | None = None
+    slurm_setup: str | None = None
+    dry_run: bool = False
+    train: bool = True
+    # For readers: the profile and the papermill flags that these settings came from.
+    profile: str = "custom"
+    flags: str = ""
