@@ -23,6 +23,7 @@ def isolated(tmp_path, cache, monkeypatch):
     monkeypatch.setenv("VITLIB_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("VITLIB_RUNS", str(tmp_path / "runs"))
     monkeypatch.setenv("VITLIB_CACHE", str(cache))
+    monkeypatch.setenv("VITLIB_CHECKPOINT_SECONDS", "0")
     monkeypatch.chdir(tmp_path)
 
 

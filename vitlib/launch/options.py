@@ -25,7 +25,7 @@ SHARED: dict[str, Any] = {
     "projection": Literal["direct", "embedded"],
     "depth_epochs": Count,
     "folds": Annotated[int, Field(ge=2)],
-    **dict.fromkeys(("static", "learning_curve", "skip_unreadable"), bool),
+    **dict.fromkeys(("static", "learning_curve", "skip_unreadable", "near_duplicates"), bool),
 }
 
 
