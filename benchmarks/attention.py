@@ -17,6 +17,7 @@ from vitlib.models import attention, mha2d
 from vitlib.models.lenet import lenet
 from vitlib.runs.labels import LENET
 from vitlib.runs.profiles import digits_recipe
+from vitlib.training.device import reusing_memory
 from vitlib.training.loop import Trainer
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -54,17 +55,25 @@ def added_memory(side: int) -> float:
     return 1000 * (peak_gb() - before)
 
 
+def compared(width: int, heads: int) -> str:
+    ways = steps(width, heads)
+    rounds = [{name: timed(step) for name, step in ways.items()} for _ in range(8)][1:]
+    seconds = {name: statistics.median(times[name] for times in rounds) for name in ways}
+    ours = seconds.pop("vitlib")
+    ratios = ", ".join(f"{value / ours:.1f}× {name}" for name, value in seconds.items())
+    return f"width {width}, {heads} heads: {64 / ours:.0f} images/s, {ratios}"
+
+
 def main() -> None:
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for side in (28, 56, 112):
             print(f"{side**2:,} tokens, batch 64: {pool.apply(added_memory, (side,)):.0f} MB")
-    for width, heads in ((6, 1), (16, 1), (16, 2), (16, 4), (16, 8), (16, 16)):
-        ways = steps(width, heads)
-        rounds = [{name: timed(step) for name, step in ways.items()} for _ in range(8)][1:]
-        seconds = {name: statistics.median(times[name] for times in rounds) for name in ways}
-        ours = seconds.pop("vitlib")
-        ratios = ", ".join(f"{value / ours:.1f}× {name}" for name, value in seconds.items())
-        print(f"width {width}, {heads} heads: {64 / ours:.0f} images/s, {ratios}", flush=True)
+    torch.manual_seed(0)  # the weights decide how many queries get a gradient
+    with reusing_memory(torch.device("cpu")):  # as in a run
+        for width, heads in ((6, 1), (16, 1), (16, 2), (16, 4), (16, 8), (16, 16)):
+            print(compared(width, heads), flush=True)
+        torch.set_num_threads(1)
+        print(f"One thread, {compared(6, 1)}")
 
 
 if __name__ == "__main__":

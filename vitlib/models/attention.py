@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import functional
 
-MAX_KERNEL_WIDTH = 16
+MAX_KERNEL_WIDTH = 16  # wider heads go to PyTorch's own fused attention
 
 
 def attend(qkv: Tensor) -> Tensor:

@@ -58,7 +58,7 @@ def _aligned(size: int) -> np.ndarray:
 
 
 @_inlined
-def _slot(query: int, channel: int, width: int) -> int:
+def _slot(query: int, channel: int, width: int) -> np.uintp:
     """Where a query's channel lies when queries are dealt to blocks. Unsigned indexes faster."""
     return np.uintp((query // _BLOCK * width + channel) * _BLOCK + query % _BLOCK)
 
