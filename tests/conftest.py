@@ -97,3 +97,18 @@ def page(chromium):
     page.on("pageerror", lambda error: page.faults.append(str(error)))
     yield page
     context.close()
+
+
+@pytest.fixture
+def displayed(monkeypatch):
+    """All the HTML that a notebook's code has shown so far."""
+    blocks = []
+    monkeypatch.setattr("IPython.display.display", blocks.append)
+    return lambda: "".join(block.html for block in blocks)
+
+
+@pytest.fixture
+def runs(tmp_path):
+    from vitlib.runs.frame import load_with_failures
+
+    return lambda: load_with_failures(tmp_path / "store")

@@ -132,3 +132,37 @@ def fake_record(store, seed, accuracy, *, about=None, settings=None, result=None
     (folder / "record.json").write_text(json.dumps(record))
     shutil.copy(source.with_name("predictions.npz"), folder)
     return folder
+
+
+def notebook_space(notebook, until="experiment.run()", **parameters):
+    """A notebook's names after its code has run, in this process, up to the line with ``until``."""
+    import nbformat
+
+    space = {"In": []}
+    for cell in nbformat.read(ROOT / "notebooks" / f"{notebook}.ipynb", 4).cells:
+        if cell.cell_type == "code":
+            lines = cell.source.splitlines()
+            stop = next((i for i, line in enumerate(lines) if until and until in line), None)
+            sources = ["\n".join(lines[:stop])]
+            if "parameters" in cell.metadata.get("tags", []):  # as papermill injects them
+                sources.append(
+                    "# Parameters\n" + "".join(f"{k} = {v!r}\n" for k, v in parameters.items())
+                )
+            for source in sources:
+                space["In"].append(source)
+                exec(source, space)
+            if stop is not None:
+                break
+    return space
+
+
+def experiment_of(notebook, **parameters):
+    return notebook_space(notebook, **parameters)["experiment"]
+
+
+def claims_of(notebook):
+    """Its claims by key, and the protocol that they are judged against."""
+    space = notebook_space(notebook, "chapter = Chapter(", train=False)
+    protocol = space["plan"](space["p"].under(profile="paper"))
+    wheres = [protocol.where(condition) for condition in protocol.conditions]
+    return {claim.key: claim for claim in space.get("claims", [])}, wheres

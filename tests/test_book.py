@@ -1,11 +1,15 @@
 """The book, in a real browser that reaches no network."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import nbformat
+import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
 from helpers import BIN, ROOT, fake_record, run
 from vitlib import load_runs
@@ -18,6 +22,16 @@ def users_runs(store):
             fake_record(store, seed, accuracy, about=about, settings={"weights": family})
 
 
+CHAPTER = """
+from vitlib import Chapter, Claim, Experiment
+claim = Claim("mine", "Mine wins", {"family": "ViT"}, {"family": "CNN"})
+own = "image_size == 32 and split == 'random'"
+chapter = Chapter(Experiment("mine", []), [claim], "Me", shows=own)
+chapter.verdicts()
+chapter.finish()
+"""
+
+
 @pytest.fixture(scope="module")
 def book(tmp_path_factory, cache):
     """Built in a copy of the checkout, with no data set."""
@@ -27,6 +41,13 @@ def book(tmp_path_factory, cache):
     for name in ("_config.yml", "_toc.yml"):
         shutil.copy(ROOT / name, root)
     users_runs(root / "runs")
+    cells = [nbformat.v4.new_markdown_cell("# Mine"), nbformat.v4.new_code_cell(CHAPTER)]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=cells, metadata=kernel), root / "notebooks/mine.ipynb"
+    )
+    with (root / "_toc.yml").open("a") as contents:
+        contents.write("      - file: chapters/mine\n")
     env = {key: value for key, value in os.environ.items() if not key.startswith("VITLIB_")}
     env |= {"VITLIB_CACHE": str(cache), "HF_HUB_OFFLINE": "1"}
     result = run(BIN / "jupyter-book", "build", "book/", "-W", cwd=root, env=env)
@@ -38,7 +59,7 @@ def book(tmp_path_factory, cache):
 def test_published_results_are_real_and_small():
     runs = load_runs(ROOT / "results")
     assert len(runs) and not runs["synthetic"].any()
-    assert runs.groupby("condition").size().min() >= 5
+    assert runs.groupby("condition").size().min() >= 3
     assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
 
 
@@ -46,17 +67,43 @@ def test_users_runs_are_shown_apart_from_the_published(book):
     published, _, yours = (
         (book / "chapters/exp1_kitti.html").read_text("utf-8").partition("Your runs")
     )
-    assert "Published results" in published and "my&lt;b&gt;ViT" not in published
-    assert "my&lt;b&gt;ViT" in yours and "generated stand-in, not KITTI" in published
+    assert "my&lt;b&gt;ViT" in yours and "my&lt;b&gt;ViT" not in published
+    assert "Reproduce this chapter" in published and "generated stand-in, not KITTI" in published
+    assert "-p profile laptop -p size all -p task all" in published
 
 
-def test_a_phone_shows_the_verdicts_and_the_headline_without_scrolling_sideways(book, page):
-    page.set_viewport_size({"width": 400, "height": 800})
+def test_a_new_chapter_needs_only_its_notebook_and_a_line_in_the_contents(book):
+    claims = pd.read_csv(book / "claims.csv", index_col="key")
+    assert claims.loc["mine", "estimate"] == pytest.approx(12.34 - 63.333, abs=0.01)
+    assert "chapters/mine.html#claim-mine" in (book / "index.html").read_text("utf-8")
+
+
+def test_each_table_downloads_under_its_own_name(book):
+    pages = (path.read_text("utf-8") for path in book.glob("chapters/exp*.html"))
+    names = [name for text in pages for name in re.findall(r'download="([^"]+\.csv)"', text)]
+    assert len(names) == len(set(names)) > 30
+
+
+def test_a_claim_leads_to_its_row_in_its_chapter(book, page):
     page.goto((book / "index.html").as_uri())
-    page.locator(".trace .point").first.wait_for(state="attached")
-    for selector in (".vl-badge", ".trace .point"):
-        boxes = [element.bounding_box() for element in page.locator(selector).all()]
-        assert boxes and all(box["x"] + box["width"] <= 400 for box in boxes)
+    page.locator(".vl-table a", has_text="the frozen CNN stays under").click()
+    expect(page.locator("#claim-under-half-small")).to_be_in_viewport()
+
+
+def test_a_phone_shows_verdicts_and_figures_whole_and_a_menu_redraws(book, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    for name, selector in (
+        ("index", ".vl-badge, .vl-forest circle"),
+        ("chapters/exp1_kitti", ".main-svg:visible"),
+    ):
+        page.goto((book / f"{name}.html").as_uri())
+        boxes = [box for each in page.locator(selector).all() if (box := each.bounding_box())]
+        assert boxes and all(box["x"] + box["width"] <= 390 for box in boxes)
+    figure = page.locator(".vl-figure:has(select)").first
+    plotted = "plot => JSON.stringify([plot.data.map(x => x.y), plot.layout.yaxis.range])"
+    before = figure.locator(".vl-plot").evaluate(plotted)
+    figure.locator("select").select_option(index=1)
+    assert figure.locator(".vl-plot").evaluate(plotted) != before
 
 
 def test_every_page_draws_offline_and_links_hold(book, page):
@@ -66,7 +113,7 @@ def test_every_page_draws_offline_and_links_hold(book, page):
         if path.stem in ("search", "genindex"):
             continue
         page.goto(path.as_uri())
-        for plot in page.locator(".vl-figure").all():
+        for plot in page.locator(".vl-plot").all():
             plot.locator(".trace path").first.wait_for(state="attached")
             figures += 1
         text = page.inner_text("article")

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from vitlib.launch.digits import DigitsStudy
 
-from helpers import class_folders
+from helpers import class_folders, experiment_of
 from literal_mha2d import literal
 from vitlib import Mha2d, compare, load_model, load_runs
-from vitlib.launch.transfer import TransferStudy
 from vitlib.runs.spec import Recipe
+from vitlib.runs.store import Store
 from vitlib.training import device, loop
 from vitlib.training.loop import Examples, Trainer
 
@@ -75,8 +74,7 @@ def test_every_arm_learns_as_on_a_cpu(tiny, tmp_path, monkeypatch, precision):
     for where in ("cpu", "cuda:0"):
         monkeypatch.setenv("VITLIB_RUNS", str(tmp_path / where[:4]))
         options = {"profile": "quick", "seeds": 1, "epochs": 2, "device": where}
-        study = TransferStudy("test", "kitti", tiny | options)
-        study.add()
+        study = experiment_of("exp1_kitti", **tiny, **options)
         study.run()
         study.finish()
     cpu, gpu = (load_runs(tmp_path / name) for name in ("cpu", "cuda"))
@@ -88,9 +86,7 @@ def test_every_arm_learns_as_on_a_cpu(tiny, tmp_path, monkeypatch, precision):
 def test_digits_with_two_workers_and_a_dry_run(capsys):
     options = {"profile": "quick", "seeds": 2, "subset": "all", "device": "cuda:0,cuda:0"}
     for dry_run in (True, False):
-        study = DigitsStudy("test", options | {"dry_run": dry_run})
-        for layer in ("Conv2d", "Mha2d"):
-            study.add(layer, backgrounds=1)
+        study = experiment_of("exp4_backgrounds", backgrounds="1", dry_run=dry_run, **options)
         study.run()
         study.finish()
     assert f"on {torch.cuda.get_device_name(GPU)}" in capsys.readouterr().out
@@ -98,12 +94,11 @@ def test_digits_with_two_workers_and_a_dry_run(capsys):
     assert len(losses) == 4 and all(loss[-1] < loss[0] for loss in losses)
 
 
-def test_a_run_that_lacks_memory_fails_alone(tiny):
+def test_a_run_that_lacks_memory_fails_alone(tiny, tmp_path):
     options = {"profile": "quick", "seeds": 1, "epochs": 1, "arms": "regular", "device": "cuda:0"}
-    study = TransferStudy("test", "cifar10", tiny | options)
-    study.add(["CNN"])
-    job = study.jobs[0]
-    study.jobs.insert(0, replace(job, spec=replace(job.spec, image_size=1024)))
+    study = experiment_of("exp2_cifar", **tiny, **options)
+    job = study.jobs[1]
+    study.jobs[:] = [replace(job, spec=replace(job.spec, image_size=1024)), job]
     torch.cuda.empty_cache()
     total = torch.cuda.get_device_properties(GPU).total_memory
     torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**29) / total)
@@ -111,7 +106,7 @@ def test_a_run_that_lacks_memory_fails_alone(tiny):
         study.run()
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert "out of memory" in study.store.failure(study.jobs[0].spec.run_id)["cause"]
+    assert "out of memory" in Store(tmp_path / "runs").failure(study.jobs[0].spec.run_id)["cause"]
     assert list(load_runs()["run_id"]) == [job.spec.run_id]
 
 

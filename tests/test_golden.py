@@ -1,23 +1,76 @@
-"""The verdicts that the first 515 runs give. Only a change of the rule may change this table."""
+"""What must not move: the ids of the published runs, and the verdicts that the first 515 give."""
+
+import shlex
 
 import pandas as pd
 import pytest
 
-from helpers import ROOT
-from vitlib.analysis.claims import CLAIMS
-from vitlib.analysis.verdicts import judge
-from vitlib.runs.frame import load_with_failures
+from helpers import ROOT, claims_of, experiment_of
+from vitlib import load_runs
+from vitlib.errors import VitlibError
+from vitlib.launch import planner
+from vitlib.runs import conditions
+from vitlib.runs.frame import load_with_failures, matching
 
-GOLDEN = ROOT / "tests/golden"
+GOLDEN, RESULTS = ROOT / "tests/golden", ROOT / "results"
+
+
+def published_commands():
+    for line in (RESULTS / "commands.sh").read_text().splitlines():
+        if line.startswith("papermill"):
+            _, path, *flags = shlex.split(line)
+            yield (
+                path.removeprefix("notebooks/").removesuffix(".ipynb"),
+                dict(zip(flags[1::3], flags[2::3], strict=True)),
+            )
+
+
+def test_the_published_commands_plan_exactly_the_published_ids(real_data, monkeypatch):
+    from functools import cache
+
+    for name in ("kitti", "cifar10", "mnist"):
+        real_data(name)
+    monkeypatch.setattr(planner, "built_in", cache(planner.built_in))  # each is read once
+    try:
+        planned = [experiment_of(name, **flags).run_ids for name, flags in published_commands()]
+    except VitlibError as error:
+        if "Cannot get" not in str(error):
+            raise
+        pytest.skip(f"needs pretrained weights: {error}")
+    assert set().union(*planned) == set(load_runs(RESULTS)["run_id"])
+
+
+def test_the_published_commands_describe_exactly_the_published_runs():
+    """The same without data or weights, by the settings that the records hold."""
+    runs, found = load_runs(RESULTS), set()
+    for name, flags in published_commands():
+        experiment = experiment_of(name, **flags, train=False)
+        wheres = {str(where): where for where in map(experiment.where, experiment.conditions)}
+        own = matching(runs, wheres.values())
+        assert len(own) == len(wheres) * experiment.settings.seeds, (name, flags)
+        found |= set(own["run_id"])
+    assert found == set(runs["run_id"])
+
+
+def test_a_new_option_enters_an_id_only_where_it_is_used(monkeypatch):
+    monkeypatch.setitem(conditions.DEFAULTS, "dropout", 0.0)
+    old = conditions.Digits().options | conditions.LeNet("Mha2d").options
+    assert conditions.stored(old | {"dropout": 0.0}) == old and len(old) == 10
+    assert conditions.stored(old | {"dropout": 0.5}) == old | {"dropout": 0.5}
 
 
 def test_golden_verdicts():
-    runs = load_with_failures(ROOT / "results", set((GOLDEN / "runs.txt").read_text().split()))
-    table = pd.read_csv(GOLDEN / "verdicts.csv", index_col="claim")
-    verdicts = [judge(claim, runs) for claims in CLAIMS.values() for claim in claims]
-    assert len(runs) == 515 and len(verdicts) == len(table)
-    for verdict in verdicts:
-        word, *numbers = table.loc[verdict.claim.text]
-        assert verdict.word == word
-        if test := verdict.test:
-            assert [test.mean_diff, test.ci_low, test.ci_high] == pytest.approx(numbers, abs=1e-4)
+    """Only a change of the rule may change this table."""
+    runs = load_with_failures(RESULTS, set((GOLDEN / "runs.txt").read_text().split()))
+    table = pd.read_csv(GOLDEN / "verdicts.csv")
+    assert len(runs) == 515
+    for notebook, rows in table.groupby("notebook"):
+        claims, protocol = claims_of(notebook)
+        for row in rows.itertuples():
+            verdict = claims[row.key].judge(runs, protocol)
+            assert verdict.word == row.verdict, row.key
+            if test := verdict.test:
+                golden = [row.estimate, row.ci_low, row.ci_high]
+                assert [test.mean_diff, test.ci_low, test.ci_high] == pytest.approx(
+                    golden, abs=1e-4
+                )

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch import nn
 
+from vitlib import Condition, Digits, Experiment, LeNet, Settings
 from vitlib.errors import VitlibError
-from vitlib.launch.digits import DigitsStudy
 from vitlib.runs.spec import Recipe
 from vitlib.training import loop
 from vitlib.training.digits import _two_queries, digits_setup
@@ -41,8 +41,9 @@ def reads(monkeypatch):
 
 
 def test_digits_stay_on_the_device_and_are_read_once_an_epoch(reads):
-    study = DigitsStudy("test", {"profile": "quick", "subset": 400, "seeds": 1, "epochs": 2})
-    study.add("Mha2d")
+    study = Experiment(
+        "test", [Condition(Digits(size=400, image_size=20), LeNet("Mha2d"))], Settings(1, 2)
+    )
     setup, handed = digits_setup(study.jobs[0], META), set()
     train = Examples(lambda i: handed.add(i.device) or setup.train.inputs(i), setup.train.labels)
     trainer = Trainer(setup.model, study.jobs[0].spec.recipe, META)

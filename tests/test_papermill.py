@@ -1,12 +1,13 @@
 """The commands as users type them."""
 
+import json
 import os
 import sys
 
 import nbformat
 import pytest
 
-from helpers import ROOT, in_terminal, papermill_command, run
+from helpers import ROOT, in_terminal, notebook_space, papermill_command, run
 from vitlib import load_runs
 from vitlib.errors import VitlibError
 from vitlib.launch.options import notebook_parameters
@@ -46,16 +47,18 @@ def test_experiment_1_in_a_terminal(tiny, tmp_path):
         ("exp2_cifar", {"arms": "frozen", "subset": 60}, 4),
         ("exp3_structured", {"arms": "scratch", "split": "grouped"}, 2),
         ("leakage", {"size": "small"}, 4),
+        ("frozen_gap", {"rates": "1,10"}, 7),
+        ("exp1_kitti", {"arms": "frozen", "split": "unused"}, 2),
     ],
 )
-def test_transfer_notebooks(tiny, tmp_path, notebook, parameters, count):
+def test_transfer_notebooks(tiny, displayed, notebook, parameters, count):
     models = {
         key: value for key, value in tiny.items() if (notebook, key) != ("exp1_half_lr", "vit")
     }
-    result = run(*papermill_command(notebook, seeds=1, epochs=1, **models, **parameters))
-    assert result.returncode == 0, result.stdout
+    notebook_space(notebook, None, seeds=1, epochs=1, **models, **parameters)
     assert load_runs()["condition"].nunique() == count
-    assert "One seed is too few" in shown(tmp_path)
+    assert "Your runs" in displayed() and "no evidence for or against" in displayed()
+    assert notebook == "frozen_gap" or "One seed is too few" in displayed()
 
 
 @pytest.mark.parametrize(
@@ -66,11 +69,19 @@ def test_transfer_notebooks(tiny, tmp_path, notebook, parameters, count):
         ("exp6_architecture", {"depths": "1,8"}, 10),
     ],
 )
-def test_digit_notebooks(tmp_path, notebook, parameters, count):
-    result = run(*papermill_command(notebook, **DIGITS, **parameters))
-    assert result.returncode == 0, result.stdout
+def test_digit_notebooks(displayed, notebook, parameters, count):
+    notebook_space(notebook, None, **DIGITS, **parameters)
     assert load_runs().groupby("condition").size().tolist() == [2] * count
-    assert "MNIST stand-in" in shown(tmp_path)
+    assert "MNIST stand-in" in displayed()
+
+
+def test_every_released_parameter_is_still_there():
+    import papermill
+
+    released = json.loads((ROOT / "tests/golden/parameters.json").read_text())
+    for name, defaults in released.items():
+        found = papermill.inspect_notebook(NOTEBOOK.with_stem(name))
+        assert {key: found[key]["default"] for key in defaults} == defaults
 
 
 def test_misspelt_parameter_stops_before_training():

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import texture
-from vitlib import load_runs
+from helpers import experiment_of, texture
+from vitlib import Condition, Experiment, Images, Settings, Transfer, load_runs
 from vitlib.errors import VitlibError
-from vitlib.launch.transfer import TransferStudy
 from vitlib.models.backbones import Backbone
 from vitlib.models.weights import resolve
 
@@ -39,11 +38,7 @@ def test_features_are_those_of_each_librarys_own_pipeline():
 def test_every_pretrained_arm_of_quick_learns():
     for name in ("resnet18.a1_in1k", "facebook/dinov2-small"):
         weights_or_skip(name)
-    study = TransferStudy(
-        "test", "kitti", {"profile": "quick", "seeds": 1, "arms": "frozen,regular"}
-    )
-    study.add()
-    study.run()
+    experiment_of("exp1_kitti", profile="quick", seeds=1, arms="frozen,regular").run()
     accuracies = [max(curves["val_accuracy"]) for curves in load_runs()["curves"]]
     assert len(accuracies) == 4 and min(accuracies) > 0.6  # the commonest class is a third
 
@@ -57,10 +52,8 @@ def test_weights_that_cannot_be_had_are_an_error(monkeypatch):
 def test_frozen_resnet18_on_real_kitti_agrees_with_an_independent_script(real_data):
     """That script's mean of five seeds is 74.2%, with 80% of the frames to train on; we use 64%."""
     real_data("kitti")
-    options = {"profile": "laptop", "cnn": weights_or_skip("resnet18.a1_in1k").name, "epochs": 30}
-    study = TransferStudy("test", "kitti", options)
-    study.add(["CNN"], test_share=0.2)
-    study.run()
+    cnn = Transfer(weights_or_skip("resnet18.a1_in1k").name, "CNN", recipe="thesis")
+    Experiment("test", [Condition(Images("kitti", size="small"), cnn)], Settings(epochs=30)).run()
     accuracy = load_runs()["test_accuracy"].mean()
     print(f"frozen ResNet-18: {accuracy:.1%}")
     assert accuracy == pytest.approx(0.742, abs=0.03)

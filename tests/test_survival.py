@@ -9,13 +9,12 @@ from contextlib import suppress
 import psutil
 import pytest
 import torch
-from vitlib.launch.digits import DigitsStudy
 
-from helpers import outcomes, papermill_command, run, start, wait_for
+from helpers import experiment_of, outcomes, papermill_command, run, start, wait_for
 from vitlib import load_runs
 from vitlib.errors import VitlibError
 from vitlib.report import digits
-from vitlib.report.chapter import sources
+from vitlib.report.stores import sources
 from vitlib.training.loop import Trainer
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
@@ -24,10 +23,7 @@ COMMAND = papermill_command("exp4_backgrounds", backgrounds=8, **SETTINGS)
 
 
 def study_of(**changes):
-    study = DigitsStudy("exp4_backgrounds", SETTINGS | changes)
-    for layer in ("Conv2d", "Mha2d"):
-        study.add(layer)
-    return study
+    return experiment_of("exp4_backgrounds", backgrounds="8", **SETTINGS | changes)
 
 
 @pytest.fixture(autouse=True)
@@ -108,9 +104,9 @@ def test_one_worker_per_device(undisturbed, tmp_path, capsys):
 
 
 def test_full_disk_keeps_the_last_epoch(undisturbed, tmp_path, capsys):
-    script = f"""
+    script = """
 import resource
-from vitlib.launch.digits import DigitsStudy
+import vitlib
 from vitlib.training.loop import Trainer
 save = Trainer._save
 def save_then_fill_up(self, path, history, best):
@@ -118,9 +114,8 @@ def save_then_fill_up(self, path, history, best):
     if len(history.val_loss) == 3:
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 Trainer._save = save_then_fill_up
-study = DigitsStudy("", {SETTINGS})
-study.add("Conv2d")
-study.run()
+condition = vitlib.Condition(vitlib.Digits(size=400, image_size=20), vitlib.LeNet("Conv2d"))
+vitlib.Experiment("", [condition], vitlib.Settings(seeds=1, epochs=8, device="cpu")).run()
 """
     result = run(sys.executable, "-c", script)
     assert result.returncode == 1 and "The disk is full" in result.stdout

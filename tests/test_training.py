@@ -8,13 +8,12 @@ import torch
 from PIL import Image
 from torch import nn
 
-from helpers import outcomes, texture, tiny_timm
-from vitlib import load_runs
+from helpers import experiment_of, outcomes, texture, tiny_timm
+from vitlib import Condition, Experiment, Images, Settings, Transfer, load_runs
 from vitlib.data import dataset
 from vitlib.data.cache import RowCache
 from vitlib.data.catalog import standin
 from vitlib.errors import VitlibError
-from vitlib.launch.transfer import TransferStudy
 from vitlib.models.backbones import Backbone
 from vitlib.models.weights import resolve
 from vitlib.runs.profiles import TRANSFER
@@ -26,11 +25,9 @@ from vitlib.training.setups import set_up
 CPU = torch.device("cpu")
 
 
-def study_of(parameters, name="kitti", **changes):
+def study_of(parameters, notebook="exp1_kitti", **changes):
     defaults = {"profile": "quick", "seeds": 1, "epochs": 2, "device": "cpu"}
-    study = TransferStudy("test", name, defaults | parameters | changes)
-    study.add()
-    return study
+    return experiment_of(notebook, **defaults | parameters | changes)
 
 
 def test_cached_features_train_the_same_head_as_a_plain_loop(tiny):
@@ -71,11 +68,14 @@ def test_plateau_halves_after_five_stops_after_seven_and_restores_the_best():
 @pytest.mark.parametrize("recipe", ["thesis", "tuned"])
 def test_interrupted_after_every_epoch_equals_undisturbed(tiny, tmp_path, monkeypatch, recipe):
     """With dropout, BatchNorm and optimiser state; a huge rate brings on halving and stopping."""
-    options = tiny | {"data": "synthetic", "subset": 60, "epochs": 12, "recipe": recipe}
-    options |= {"arms": "regular", "lr_scale": 200 if recipe == "thesis" else 20}
-    study_of(options, "cifar10").run()
+    images = Images("cifar10", size=60, test_share=0.04, image_size=32)
+    scale = 200 if recipe == "thesis" else 20
+    arms = [Transfer(tiny[name.lower()], name, "regular", recipe, scale) for name in ("ViT", "CNN")]
+    settings = Settings(seeds=1, epochs=12, device="cpu")
+    study = Experiment("test", [Condition(images, arm) for arm in arms], settings)
+    study.run()
     monkeypatch.setenv("VITLIB_RUNS", str(tmp_path / "disturbed"))
-    save, study = Trainer._save, study_of(options, "cifar10")
+    save = Trainer._save
 
     def save_and_stop(*arguments):
         save(*arguments)
@@ -157,10 +157,10 @@ def test_damaged_weights_stop_before_training(tiny, tmp_path):
         ({"size": "smal"}, "Did you mean 'small'"),
         ({"cnn": "resnet19"}, "Unknown model 'resnet19'"),
         ({"vit": "./nowhere"}, "does not exist"),
-        ({"seeds": 0}, "seeds must be a whole number"),
-        ({"epochs": 1.5}, "epochs must be a whole number"),
+        ({"seeds": 0}, "seeds should be greater than or equal to 1; it is 0"),
+        ({"epochs": 1.5}, "epochs should be a valid integer"),
         ({"arms": "frozen,warm"}, "Unknown arms 'warm'"),
-        ({"train": "maybe"}, "value of train"),
+        ({"train": "maybe"}, "train should be a valid boolean"),
         ({"image_size": "native"}, "one square size"),
         ({"data": "real"}, "vitlib fetch kitti"),
         ({"device": "cuda:9"}, "No device"),

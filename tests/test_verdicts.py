@@ -1,198 +1,144 @@
-import re
+"""The rule, on made-up records."""
 
 import pandas as pd
 import pytest
 from scipy import stats
-from vitlib.analysis.transfer import with_gain_columns
-from vitlib.report.headline import headline
 
 from helpers import fake_record
-from vitlib.analysis.claims import COLLE, MONNE
-from vitlib.analysis.contrasts import contrasts
-from vitlib.analysis.verdicts import judge
-from vitlib.report import claims, digits, figures, findings, tables, transfer
-from vitlib.report.export import to_csv, to_latex
-from vitlib.runs.frame import load_with_failures
-from vitlib.runs.labels import LENET, arm_label
-from vitlib.runs.profiles import TRANSFER
+from records import HIGH, LOW, NOISY, arm
+from vitlib import Claim, Quoted, paired_test
+from vitlib.analysis.contrasts import cut_short
+from vitlib.analysis.metrics import with_validation
+from vitlib.analysis.stats import detectable
+from vitlib.errors import VitlibError
+from vitlib.runs.labels import LENET
 
-FROZEN = next(
-    claim for claim in MONNE if claim.text.startswith("KITTI small: the frozen ViT beats the")
-)
-HIGH, LOW, NOISY = (
-    [0.90, 0.92, 0.91, 0.93, 0.94],
-    [0.70, 0.71, 0.72, 0.73, 0.74],
-    [0.8, 0.99, 0.9, 0.99, 0.85],
-)
-SIZES = {"n_train": 80, "n_val": 16, "n_test": 4}
-
-
-def arm(family, accuracies, about=None, settings=None, result=None):
-    for seed, accuracy in enumerate(accuracies):
-        if accuracy is not None:
-            fake_record(
-                "store",
-                seed,
-                accuracy,
-                about={"family": family, "model": family.lower()} | (about or {}),
-                settings={"mode": "frozen", "weights": family} | (settings or {}),
-                result=SIZES | (result or {}),
-            )
-
-
-@pytest.fixture
-def runs(tmp_path):
-    return lambda: load_with_failures(tmp_path / "store")
+VIT, CNN, SMALL = {"family": "ViT"}, {"family": "CNN"}, {"size": "small", "task": "vehicle4"}
+FROZEN = Claim("frozen", "The ViT wins", VIT, CNN, SMALL)
+CUT = {"result": {"epochs": 2, "best_epoch": 2}}
 
 
 @pytest.mark.parametrize(
-    "vit, cnn, changes, word",
+    "vit, cnn, changes, word, within",
     [
-        (HIGH, LOW, {}, "supported"),
-        (LOW, HIGH, {}, "contradicted"),
-        (HIGH, NOISY, {}, "inconclusive"),
-        (HIGH, HIGH, {}, "inconclusive"),
-        (HIGH[:2], LOW, {}, "inconclusive"),
-        (LOW, HIGH, {"result": {"best_epoch": 2}}, "inconclusive"),  # still improving at the cap
-        (HIGH, LOW, {"result": {"majority_accuracy": 0.25}}, "inconclusive"),  # nothing was learnt
-        (HIGH, LOW, {"about": {"synthetic": True}}, "not run"),
-        (HIGH, LOW, {"about": {"size": "large"}}, "not run"),
+        (HIGH, LOW, {}, "supported", None),
+        (LOW, HIGH, {}, "contradicted", None),
+        (HIGH, NOISY, {}, "inconclusive", None),
+        (HIGH, HIGH, {}, "inconclusive", None),
+        (HIGH[:2], LOW, {}, "inconclusive", None),
+        (HIGH, LOW, CUT, "supported", 2),  # the cap qualifies both directions alike
+        (LOW, HIGH, CUT, "contradicted", 2),
+        (HIGH, LOW, {"result": {"majority_accuracy": 0.25}}, "inconclusive", None),  # unlearnt
+        (HIGH, LOW, {"about": {"synthetic": True}}, "not run", None),
+        (HIGH, LOW, {"about": {"size": "large"}}, "not run", None),
     ],
 )
-def test_the_rule(runs, vit, cnn, changes, word):
+def test_the_rule(runs, vit, cnn, changes, word, within):
     arm("ViT", vit, **changes)
     arm("CNN", cnn, **changes)
-    assert judge(FROZEN, runs()).word == word
+    verdict = FROZEN.judge(runs())
+    assert (verdict.word, verdict.within) == (word, within)
 
 
-def test_paper_runs_take_over_with_no_edit(runs):
+def test_a_noisy_curve_is_cut_short_unless_the_stopping_rule_ended_it():
+    runs = pd.DataFrame({"epochs": [8, 8, 8, 12], "best_epoch": [8, 5, 1, 5], "patience": 7})
+    assert cut_short(runs).tolist() == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "cnn, thesis, size",
+    [
+        (LOW, (90, 46), "same direction, much smaller"),
+        (LOW, (90, 70), "size agrees"),
+        (LOW, (90, 89), "same direction, much larger"),
+        (NOISY, (90, 46), "quoted size ruled out"),
+        (NOISY, (90, 88), ""),
+        (LOW, "accepted", ""),
+    ],
+)
+def test_size_against_the_quoted_effect(runs, cnn, thesis, size):
+    arm("ViT", HIGH)
+    arm("CNN", cnn)
+    assert Claim("k", "", VIT, CNN, thesis=thesis).judge(runs()).size == size
+
+
+def test_a_quoted_table_gives_each_claim_its_numbers():
+    table = Quoted(
+        "", "size", ["ViT frozen", "CNN frozen"], {"small": "90 ± 1, 46.5", "large": "97, 38"}
+    )
+    vit, cnn = table.sides
+    assert Claim("k", "", vit, cnn, SMALL, thesis=table).quoted_effect == pytest.approx(0.435)
+    assert Claim("k", "", cnn, 0.5, SMALL, thesis=table).quoted_effect == pytest.approx(-0.035)
+    sizes = Claim("k", "", {"size": "large"}, {"size": "small"}, vit, thesis=table)
+    assert sizes.quoted == (97, 90)
+
+
+def test_a_verdict_is_fragile_if_a_check_that_was_run_disagrees(runs):
+    def judged():
+        frame = runs()
+        frame["curves"] = [{"val_accuracy": [x]} for x in frame["test_accuracy"]]
+        return Claim("k", "", VIT, CNN, SMALL, checks={"other": {"task": "b"}}).judge(frame)
+
     arm("ViT", HIGH)
     arm("CNN", LOW)
-    assert "other models (vit, cnn)" in judge(FROZEN, runs()).differences
-    for family, accuracies in (("ViT", LOW), ("CNN", HIGH)):
-        arm(family, accuracies, {"model": TRANSFER["paper"][family.lower()]}, {"image_size": 224})
-    assert judge(FROZEN, runs()).word == "contradicted"
-    for family, accuracies in (("ViT", LOW), ("CNN", HIGH)):
-        arm(family, accuracies, {"size": "large"})
-    text = "".join(block.html for block in findings.findings(runs()))
-    assert "ViT scores 72.0% and a frozen CNN 92.0%" in text and "contradicts the claim" in text
-
-
-def test_a_win_over_a_side_that_was_cut_short_says_so(runs):
-    arm("ViT", HIGH)
-    arm("CNN", LOW, result={"best_epoch": 2})
-    verdict = judge(FROZEN, runs())
-    assert verdict.word == "supported" and "The CNN was still improving" in verdict.reason
-
-
-def test_fewer_seeds_than_the_thesis_are_named(runs):
-    arm("ViT", HIGH)
-    arm("CNN", LOW[:4])
-    assert "4 of the thesis's 5 seeds" in judge(FROZEN, runs()).differences
-    arm("CNN", [None] * 4 + LOW[4:])
-    assert not any("seeds" in text for text in judge(FROZEN, runs()).differences)
-
-
-def test_the_headline_shows_only_arms_that_were_trained_alike(runs):
-    cifar = {"dataset": "cifar10"}
-    for family, mode in (("ViT", "regular"), ("CNN", "regular"), ("CNN", "scratch")):
-        arm(family, HIGH if family == "ViT" else LOW, cifar, {"mode": mode, "gray": True})
-    figure = headline(runs())[0].html
-    assert "fine-tuned CNN" in figure and "scratch" not in figure
-    count = claims.summary(runs(), "exp2_cifar")[0].html
-    assert "2 supported, 1 inconclusive, 3 not run" in count
-
-
-def test_the_discussion_tells_each_side_in_the_claims_order(runs):
-    assert "Not run." in "".join(block.html for block in findings.on_fine_tuning(runs()))
-    arm("CNN", HIGH, settings={"mode": "regular"})
-    arm("CNN", LOW, settings={"mode": "scratch"})
-    text = "".join(block.html for block in findings.on_fine_tuning(runs()))
-    assert "72.0% from scratch and 92.0% fine-tuned (cnn," in text and "contradicts" in text
-    assert "Not run." not in text and "Weaker evidence" in text
-
-
-def test_a_claim_of_no_effect_shows_the_interval_that_decided_it(runs):
-    arm("ViT", HIGH, {"dataset": "cifar10"}, {"gray": True})
-    arm("ViT", [0.88, 0.91, 0.91, 0.94, 0.96], {"dataset": "cifar10"}, {"gray": False})
-    # Differences -2 to 2: variance 2.5, times 1/5 + 4/96; t(4) is 2.776 at 95% and 2.132 at 90%.
-    html = claims.verdict_table(runs(), "exp2_cifar", only_run=True).html
-    assert "[−2.2, 2.2]" in html and "[−1.7, 1.7]" in html and ">supported<" in html
+    assert judged().checks["other"].word == "not run" and not judged().fragile
+    arm("ViT", LOW, {"model": "another"}, {"task": "b"})
+    arm("CNN", HIGH, settings={"task": "b"})
+    assert not judged().fragile  # a check keeps the models
+    arm("ViT", LOW, settings={"task": "b", "weights": "again"})
+    assert judged().word == "supported" and judged().fragile
 
 
 def test_the_validation_check_reads_the_chosen_epoch(runs):
     arm("ViT", HIGH)
     arm("CNN", LOW)
-    frame = runs().assign(best_epoch=1)
+    frame = runs()
     vit = frame["family"] == "ViT"
     frame["curves"] = [{"val_accuracy": [a, 1]} for a in 0.5 + vit * frame["seed"] / 100]
+    verdict = FROZEN.judge(frame)
     # Differences 0 to 4: variance 2.5, times 1/5 + 16/84; t(4) is 2.776.
-    cells = re.findall(r"<td[^>]*>(.*?)</td>", findings.on_validation(frame)[0].html)
-    assert cells[0].startswith("20.0 [") and cells[1:] == ["4", "2.0 [−0.7, 4.7]", "16"]
+    test = verdict.checks["on the validation images"].test
+    assert (test.ci_low, test.ci_high) == pytest.approx((-0.0074, 0.0474), abs=1e-4)
+    assert verdict.fragile
 
 
-def test_a_claim_that_is_not_run_names_its_command(runs):
-    html = claims.verdict_table(runs()).html
-    assert "exp1_kitti.ipynb -p size medium -p profile paper" in html
-    assert "exp1_half_lr.ipynb -p profile paper" in html
+@pytest.mark.parametrize("n", [5, 10])
+def test_the_detectable_difference_is_found_four_times_in_five(n):
+    differences = stats.norm.rvs(size=n, random_state=0)
+    shift = detectable(paired_test(differences, 0 * differences)) / stats.sem(differences)
+    assert stats.nct.sf(stats.t.ppf(0.975, n - 1), n - 1, shift) == pytest.approx(0.8, abs=0.01)
 
 
-def test_a_mean_curve_does_not_jump_when_a_seed_stops():
-    curves = [{"val_loss": [4, 3]}, {"val_loss": [2, 1, 1]}]
-    seeds = pd.DataFrame({"seed": [0, 1], "curves": curves})
-    _, mean = figures.curve_traces("", seeds, "val_loss", {"color": "#000"})
-    assert mean["y"] == [3, 2, 2]
-
-
-def test_golden_table_with_a_missing_seed(runs):
-    arm("ViT", HIGH)
-    arm("CNN", [0.70, None, 0.72, 0.73, 0.72])
-    # Differences 20, 19, 20 and 22: mean 20.25, variance 19/12, times 1/4 + 4/96; t(3) is 3.182.
-    (block,) = [block for block in transfer.vit_against_cnn(runs()) if block.html]
-    cells = re.findall(r"<td[^>]*>(.*?)</td>", block.html)
-    assert cells[1] == "4" and re.fullmatch(r"20\.[23] \[18\.1, 22\.4\]", cells[2])
-    assert cells[-1] == f"{stats.shapiro([20, 19, 20, 22]).pvalue:.3f}"
-
-
-def test_the_no_pixel_row_counts_each_split_once(runs):
+def test_runs_nearer_to_the_protocol_take_over_with_no_edit(runs):
+    protocol = [{"model": m, "image_size": 224, "max_epochs": 2, "seed": range(6)} for m in "VC"]
     arm("ViT", HIGH)
     arm("CNN", LOW)
-    assert "No pixels" not in next(tables.accuracy(runs().assign(neighbour_accuracy=None))).html
-    video = runs().assign(neighbour_accuracy=lambda frame: 0.5 + frame["seed"] / 100)
-    # 50 to 54: variance 2.5, times 1/5 + 4/96; t(4) is 2.776.
-    cells = re.findall(r"<td[^>]*>(.*?)</td>", next(tables.accuracy(video)).html)
-    assert cells[-7].startswith("No pixels") and cells[-6:-3] == ["5", "52.0 [49.8, 54.2]", "1.6"]
+    notes = FROZEN.judge(runs(), protocol).differences
+    assert notes == ["other models (vit, cnn)", "32 px", "5 of 6 seeds"]
+    for family, accuracies in (("ViT", LOW), ("CNN", HIGH)):
+        arm(family, accuracies, {"model": family[0]}, {"image_size": 224})
+    assert FROZEN.judge(runs(), protocol).word == "contradicted"
 
 
-def test_two_copies_of_a_data_set_are_never_pooled(runs):
-    arm("CNN", HIGH, {"caveat": ""}, {"data_id": "a"})
-    arm("CNN", LOW, {"caveat": "lossy"}, {"data_id": "b"})
-    *_, table = transfer.leakage(runs())
-    assert "92.0 [" in table.html and "72.0 [" in table.html and "82.0 [" not in table.html
-    assert not transfer.against_size(runs())  # one size each
+def test_a_level_and_a_baseline_as_the_other_side(runs):
+    arm("CNN", LOW, result={"neighbour_accuracy": 0.8})
+    under = Claim("k", "", CNN, 0.5, kind="less").judge(runs())
+    assert under.word == "contradicted" and under.test.mean_diff == pytest.approx(0.22)
+    blind = Claim("k", "", {"family": "Nearest frame"}, CNN | {"mode": "frozen"}).judge(runs())
+    assert blind.word == "supported" and blind.test.mean_diff == pytest.approx(0.08)
 
 
-def test_both_rates_share_a_figure(runs):
-    arm("CNN", HIGH)
-    full = runs()
-    both = pd.concat([full.assign(lr_scale=0.5, setting="half"), full], ignore_index=True)
-    plot = transfer.curves_by_rate(both, "val_loss")[0].plot
-    lines = [trace for trace in plot.data if trace.showlegend is not False]
-    assert [trace.name.rpartition(" ")[2] for trace in lines] == ["1", "0.5"]
-    assert lines[0].line.dash != lines[1].line.dash and not plot.layout.updatemenus
-
-
-def test_times_from_different_hardware_are_never_pooled(runs):
+def test_a_slip_in_a_claim_is_never_taken_for_not_run(runs):
     arm("ViT", HIGH)
-    arm("CNN", LOW)
-    mixed = runs().assign(hardware=lambda frame: frame["family"])
-    assert contrasts(runs(), {"family": "ViT"}, {"family": "CNN"}, "train_seconds")
-    assert not contrasts(mixed, {"family": "ViT"}, {"family": "CNN"}, "train_seconds")
-    by_seed = runs().assign(hardware=lambda frame: (frame["seed"] < 2).map({True: "A", False: "B"}))
-    assert next(tables.times(by_seed)).html.count('class="vl-group"') == 2
+    arm("CNN", LOW, settings={"mode": "regular"})
+    with pytest.raises(VitlibError, match="Did you mean 'family'"):
+        Claim("k", "", {"famly": "ViT"}, CNN)
+    with pytest.raises(VitlibError, match="Did you mean 'ViT'"):
+        Claim("k", "", {"family": "vit"}, CNN).judge(runs())
+    assert "differ in more than the claim names" in FROZEN.judge(runs()).reason
 
 
-def test_h1_averages_the_few_backgrounds_within_each_seed(runs):
+def test_a_list_of_values_is_averaged_within_each_seed(runs):
     for layer, gain in (("Mha2d", 0.01), ("Conv2d", 0)):
         for seed in range(3):
             for n in (1, 2, 4, 8, 64):
@@ -207,46 +153,14 @@ def test_h1_averages_the_few_backgrounds_within_each_seed(runs):
                     settings=settings,
                     options=LENET | {"backgrounds": n},
                 )
-    verdict = judge(COLLE[0], runs())
+    a, b = ({"family": name, "backgrounds": [1, 2, 4, 8]} for name in ("Mha2d", "Conv2d"))
+    verdict = Claim("k", "", a, b).judge(runs())
     assert verdict.word == "supported" and verdict.test.mean_diff == pytest.approx(0.0475)
     assert verdict.test.p == pytest.approx(stats.ttest_1samp([3.75, 4.75, 5.75], 0).pvalue)
 
 
 def test_gains_by_hand():
-    runs = with_gain_columns(
-        pd.DataFrame({"curves": [{"val_accuracy": [0.2] + [0.6] * 7 + [1, 1]}]})
+    runs = with_validation(
+        pd.DataFrame({"curves": [{"val_accuracy": [0.2] + [0.6] * 7 + [1, 1]}], "best_epoch": 1})
     )
     assert (runs["first_accuracy"][0], runs["early_accuracy"][0]) == pytest.approx((0.2, 0.55))
-
-
-def test_exports_keep_text_as_text():
-    table = pd.DataFrame({"a_b": ["=SUM(A1)", "-2+3", "@x", "-1.5", "5% & \\x"]})
-    assert to_csv(table).split("\r\n")[1:5] == ["'=SUM(A1)", "'-2+3", "'@x", "-1.5"]
-    assert r"a\_b \\" in to_latex(table) and r"5\% \& \textbackslash{}x" in to_latex(table)
-
-
-def test_folding_hides_neither_a_row_nor_the_fullest_setting():
-    rows = [{"Setting": f"<{name}>", "Arm": "x"} for name in "abcdefgg"]
-    shown, folded = (block.html for block in tables.folding(rows, ""))
-    assert re.findall("&lt;(.)&gt;", shown) == list("abcdg")
-    assert re.findall("&lt;(.)&gt;", folded) == list("ef")
-
-
-def test_a_chapters_summary_names_the_smaller_models(runs):
-    arm("ViT", HIGH)
-    arm("CNN", LOW)
-    count, supported, *_ = (block.html for block in claims.summary(runs(), "exp1_kitti"))
-    assert "1 supported, 1 contradicted, 9 not run" in count
-    assert "20.0 [" in supported and "other models (vit, cnn)" in supported
-
-
-def test_only_missing_depths_are_called_not_run(runs):
-    arm("Mha2d", HIGH)
-    block, cost = digits.missing_depths(runs().assign(depth=[None, 0, 1, 4, 4]))
-    assert "-p depths 2,8" in block.html and "in an estimated" in cost.html
-    assert not list(digits.missing_depths(pd.DataFrame({"depth": [1, 2, 4, 8]})))
-
-
-def test_counts_that_a_frame_made_floats_are_named_whole():
-    row = LENET | {"split": "fixed", "family": "Mha2d", "first_width": 16.0, "heads": 2.0}
-    assert arm_label(row) == "Mha2d, width 16, 2 heads"

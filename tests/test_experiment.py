@@ -1,0 +1,153 @@
+"""Typed experiments: their errors, their plans and costs, and the documented examples."""
+
+import json
+import re
+import sys
+
+import numpy as np
+import pytest
+from torch import nn
+
+from helpers import ROOT, class_folders, experiment_of, fake_record, notebook_space, run
+from vitlib import (
+    Condition,
+    Digits,
+    Experiment,
+    Images,
+    LeNet,
+    Network,
+    Settings,
+    Transfer,
+    load_runs,
+    make_dataset,
+)
+from vitlib.analysis.protocol import cost, network
+from vitlib.errors import VitlibError
+
+RATES = {"train_image": 0.01, "evaluate_image": 0.002, "train_head_image": 0.0001}
+SPEED = {"seconds": {"big": RATES | {"train_top_image": 0.003}, "Conv2d": RATES}}
+NOISE = np.random.default_rng(0).integers(0, 256, (40, 16, 16), np.uint8)
+
+
+@pytest.mark.parametrize(
+    "make, message",
+    [
+        (lambda: LeNet("conv2d"), "Did you mean 'Conv2d'"),
+        (lambda: LeNet("Mha2d", layernorm=True), "Did you mean 'layer_norm'"),
+        (lambda: LeNet("Conv2d", heads=2), "heads is unused by Conv2d"),
+        (lambda: LeNet("Mha2d", heads=4), "heads must divide the width, 6"),
+        (lambda: LeNet(), "LeNet needs its layer"),
+        (lambda: Digits(65), "backgrounds should be less than or equal to 64; it is 65"),
+        (lambda: Digits(size=5), "size should be greater than or equal to 20"),
+        (lambda: Images("kiti"), "Did you mean 'kitti'"),
+        (lambda: Images("kitti", size="smal"), "Did you mean 'small'"),
+        (lambda: Images("cifar10", size="small"), "Unknown size 'small'"),
+        (lambda: Transfer("x", "CNN", lr=0.1), "Unknown setting of Transfer 'lr'"),
+        (lambda: Transfer("x", "CNN", "regular", batch_norm="train"), "batch_norm is unused"),
+        (lambda: Transfer("x", "CNN", lr_scale=0), "lr_scale should be greater than 0"),
+        (lambda: Settings(arms="frozen"), "Unknown setting of Settings 'arms'"),
+        (lambda: Condition(Digits(), Transfer("x", "CNN")), "Digits go with LeNet"),
+        (lambda: Condition(Digits(image_size=16), LeNet("Conv2d", depth=8)), "leave nothing"),
+        (lambda: Experiment("x", [Digits()]), "conditions should be an instance of Condition"),
+        (lambda: make_dataset("x", NOISE, [0, 1]), "40 images need a label"),
+        (lambda: make_dataset("x", NOISE / 255, range(40)), "uint8"),
+        (lambda: make_dataset("x", ["absent.png"], ["a"]), "do not exist"),
+    ],
+)
+def test_a_bad_setting_is_an_error_before_any_work(make, message):
+    with pytest.raises(VitlibError, match=message):
+        make()
+
+
+def test_another_profile_starts_from_the_notebooks_own_defaults():
+    p = notebook_space("exp1_kitti", seeds=2, task="distance10", train=False)["p"]
+    paper = p.under(profile="paper", size="all")
+    assert (paper.seeds, paper.task, paper.epochs, p.seeds) == (5, "vehicle4", 100, 2)
+    assert paper.settings.flags == "-p profile paper -p size all"
+
+
+def test_unused_frames_are_tested_and_training_stays_as_it_was(tiny):
+    options = tiny | {"arms": "frozen", "seeds": 1}
+    usual, wide = (
+        experiment_of("exp1_kitti", split=s, **options).jobs[0] for s in ("random", "unused")
+    )
+    trained = [job.dataset.rows[job.split.train] for job in (usual, wide)]
+    assert np.array_equal(*trained)
+    assert sorted([*wide.dataset.rows[wide.split.test], *usual.dataset.rows]) == list(range(640))
+
+
+def test_a_networks_id_follows_its_code_and_a_wrong_shape_is_refused():
+    def ids(build):
+        images = Images(make_dataset("noise", NOISE, np.arange(40) % 2), image_size=16)
+        return Experiment("x", [Condition(images, Network("mine", build))]).run_ids
+
+    class Net(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.mean((2, 3)))
+
+    def build(classes):
+        return Net(3, classes)
+
+    before = ids(build)
+    assert before == ids(build)
+    Net.forward = lambda self, x: nn.Linear.forward(self, x.amax((2, 3)))
+    assert not before & ids(build)
+    with pytest.raises(VitlibError, match=r"must give \(2, 2\), not \(2, 5\)"):
+        ids(lambda classes: Net(3, 5))
+
+
+def test_cost_counts_only_the_missing_runs(tmp_path):
+    def seconds(condition, runs, epochs=100):
+        experiment = Experiment("x", [condition], Settings(epochs=epochs))
+        return cost([(condition, experiment.where(condition))], runs, SPEED)
+
+    toys, nothing = Images("smallnorb", test_share=0.04), load_runs(tmp_path)
+    frozen, top, tuned = (
+        Condition(toys, Transfer("big", "ViT", m)) for m in ("frozen", "top", "regular")
+    )
+    # 38,880 training and 7,776 validation images: 388.8 + 15.552 seconds an epoch.
+    assert seconds(tuned, nothing) == pytest.approx((5 * 8 * 404.352, 5 * 100 * 404.352))
+    assert seconds(frozen, nothing) == pytest.approx((97.2 + 40 * 3.888, 97.2 + 500 * 3.888))
+    assert seconds(top, nothing, 2) == pytest.approx([72.9 + 10 * (116.64 + 3.888)] * 2)
+    lenet = Condition(Digits(), LeNet("Conv2d"))  # 580 + 24 seconds an epoch
+    assert seconds(lenet, nothing, 20) == pytest.approx((40 * 604, 100 * 604))
+    assert seconds(Condition(toys, Transfer("unknown", "ViT")), nothing) is None
+
+    where = tuned.where
+    about = {key: where[key] for key in ("dataset", "size", "family", "model")}
+    settings = {key: where[key] for key in ("task", "mode", "image_size", "split", "test_share")}
+    recipe = {"name": "tuned", "lr": 0.001, "lr_scale": 1, "epochs": 100, "batch_size": 32}
+    for seed in (0, 1, 7):
+        fake_record(tmp_path, seed, 0.5, about=about, settings=settings | {"recipe": recipe})
+    assert seconds(tuned, load_runs(tmp_path))[1] == pytest.approx(3 * 100 * 404.352)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("exp*")), ids=lambda p: p.stem)
+def test_the_published_speeds_cover_the_paper_profile(path):
+    conditions = experiment_of(path.stem, profile="paper", train=False).conditions
+    timed = json.loads((ROOT / "results/speed.json").read_text())["seconds"]
+    assert conditions and set(map(network, conditions)) <= set(timed)
+
+
+def test_the_documented_examples_run_from_a_wheel_outside_the_checkout(tiny, tmp_path, monkeypatch):
+    built = run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
+    assert built.returncode == 0, built.stdout
+    run(sys.executable, "-m", "zipfile", "-e", next(tmp_path.glob("*.whl")), "site", check=True)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    class_folders(tmp_path / "photos", count=25)
+    code = "\n".join(
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)
+    )
+    small = {"facebook/dinov2-small": tiny["vit"], "resnet18.a1_in1k": tiny["cnn"], "=224": "=32"}
+    for real, stand_in in (small | {"seeds=5, epochs=30": "seeds=3, epochs=8"}).items():
+        assert real in code
+        code = code.replace(real, stand_in)
+    (tmp_path / "mine.py").write_text(
+        code + "\nimport vitlib.files\nassert not vitlib.files.checkout()"
+    )
+    result = run(sys.executable, "mine.py")
+    assert result.returncode == 0, result.stdout
+    verdicts = re.findall(r"(?:my photos|with the CNN): (\w+)", result.stdout)
+    assert len(verdicts) == 2 and "not" not in verdicts
+    runs = load_runs()
+    assert len(runs) == 12 and runs.query("model == 'Small'")["test_accuracy"].min() > 0.9

@@ -1,0 +1,179 @@
+"""Tables, figures and sentences, on made-up records."""
+
+import base64
+import io
+import re
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from records import HIGH, LOW, arm
+from vitlib import Chapter, Claim, Experiment
+from vitlib.analysis.contrasts import contrasts
+from vitlib.errors import VitlibError
+from vitlib.report import figures, tables, transfer
+from vitlib.report.export import to_csv, to_latex
+from vitlib.report.forest import ticks
+from vitlib.report.paper import Paper
+from vitlib.runs.labels import LENET, arm_label
+
+CLAIM = Claim(
+    "lead", "The <ViT> wins", {"family": "ViT"}, {"family": "CNN"}, {"size": "own"}, thesis=(90, 46)
+)
+
+
+def cells(block):
+    return re.findall(r"<td[^>]*>(.*?)</td>", block.html)
+
+
+def downloads(html):
+    found = re.findall(r'download="([^"]*).csv" href="data:text/plain;base64,([^"]*)"', html)
+    return [(name, pd.read_csv(io.BytesIO(base64.b64decode(data)))) for name, data in found]
+
+
+@pytest.fixture
+def chapter(displayed):
+    for family, scores in (("ViT", HIGH), ("CNN", LOW)):
+        arm(family, scores, {"experiment": "mine", "size": "own"}, store="runs")
+    return lambda: Chapter(Experiment("mine", []), [CLAIM], "Me")
+
+
+def test_a_sentence_takes_its_numbers_from_the_records(chapter, displayed):
+    chapter().say("{x:a} and {x:b}, not {x:thesis_estimate}: {x}", x=("lead", "supported, smaller"))
+    # Differences 20, 21, 19, 20 and 20: variance 0.5, times 1/5 + 4/96; t(4) is 2.776.
+    assert "92.0 and 72.0, not 44.0: 20.0 [19.0, 21.0] points" in displayed()
+
+
+def test_a_sentence_that_the_records_overturn_fails_the_build(chapter, displayed, monkeypatch):
+    chapter().say("The CNN wins.", x=("lead", "contradicted"))
+    assert "no longer bear out" in displayed() and 'class="vl-lead"' not in displayed()
+    monkeypatch.setenv("VITLIB_BOOK_PAGE", "page.json")
+    with pytest.raises(VitlibError, match="to be contradicted, and that is now supported"):
+        chapter().say("The CNN wins.", x=("lead", "contradicted"))
+    with pytest.raises(VitlibError, match="Did you mean 'lead'"):
+        chapter().say("", x=("laed", "supported"))
+
+
+def test_a_chapter_hands_its_claims_and_findings_to_the_front_page(
+    chapter, displayed, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("VITLIB_BOOK_PAGE", str(tmp_path / "book/001-mine.json"))
+    own = chapter()
+    own.finding("It wins", "By {x}.", x=("lead", "supported"))
+    own.finish()
+    paper = Paper()
+    paper.findings()
+    paper.verdicts()
+    assert "1. <a" in displayed() and "chapters/mine.html#claim-lead" in displayed()
+    assert "<ViT>" not in displayed() and paper.tally("Me").endswith(", 1 supported")
+    (row,) = pd.read_csv("book/claims.csv").itertuples()
+    assert (row.key, row.verdict, row.estimate, row.thesis_estimate) == (
+        "lead",
+        "supported",
+        20,
+        44,
+    )
+    assert (row.ci_low, row.ci_high) == pytest.approx((19.035, 20.965), abs=1e-3)
+
+
+def test_tables_download_under_their_own_names_with_plain_numbers(chapter, displayed):
+    own = chapter()
+    own.accuracy()
+    own.accuracy()
+    (first, table), (second, _) = downloads(displayed())
+    assert (first, second) == ("mine-accuracy", "mine-accuracy-2")
+    # 90 to 94: variance 2.5, times 1/5 + 4/96; t(4) is 2.776.
+    row = table.loc[0, ["Accuracy, %", "Accuracy, % ci_low", "Accuracy, % ci_high", "Seeds"]]
+    assert row.tolist() == pytest.approx([92, 89.842, 94.158, 5], abs=1e-3)
+
+
+def test_a_claim_of_no_effect_shows_what_decided_it_and_what_it_could_find(displayed):
+    about = {"experiment": "mine", "size": "own"}
+    arm("ViT", HIGH, about, {"gray": True}, store="runs")
+    arm("ViT", [0.88, 0.91, 0.91, 0.94, 0.96], about, {"gray": False}, store="runs")
+    same = Claim("k", "", {"gray": False}, {"gray": True}, kind="same")
+    Chapter(Experiment("mine", []), [same]).verdicts()
+    # Differences -2 to 2: variance 2.5, times 1/5 + 4/96; t(4) is 2.776, 2.132 and 0.941.
+    assert all(text in displayed() for text in ("[−2.2, 2.2]", "[−1.7, 1.7]", "find 2.9 points"))
+
+
+def test_golden_table_with_a_missing_seed(runs):
+    arm("ViT", HIGH)
+    arm("CNN", [0.70, None, 0.72, 0.73, 0.72])
+    # Differences 20, 19, 20 and 22: mean 20.25, variance 19/12, times 1/4 + 4/96; t(3) is 3.182.
+    shown, folded = (cells(block) for block in transfer.vit_against_cnn(runs()) if block.html)
+    assert shown[1] == "4" and re.fullmatch(r"20\.[23] \[18\.1, 22\.4\]", shown[2])
+    assert shown[3] == "first is higher"
+    assert folded[-1] == f"{stats.shapiro([20, 19, 20, 22]).pvalue:.3f}"
+
+
+@given(st.floats(-1e4, 1e4), st.floats(0.01, 1e4))
+def test_ticks_span_the_range(low, span):
+    marks = ticks(low, low + span)
+    assert 2 <= len(marks) <= 7 and marks[0] <= low + 1e-9 and marks[-1] >= low + span - 1e-9
+
+
+def test_a_mean_curve_does_not_jump_when_a_seed_stops():
+    curves = [{"val_loss": [4, 3]}, {"val_loss": [2, 1, 1]}]
+    seeds = pd.DataFrame({"seed": [0, 1], "curves": curves})
+    _, mean = figures.curve_traces("", seeds, "val_loss", {"color": "#000"})
+    assert mean["y"] == [3, 2, 2]
+
+
+def test_the_no_pixel_row_counts_each_split_once(runs):
+    arm("ViT", HIGH)
+    arm("CNN", LOW)
+    assert "No pixels" not in next(tables.accuracy(runs().assign(neighbour_accuracy=None))).html
+    video = runs().assign(neighbour_accuracy=lambda frame: 0.5 + frame["seed"] / 100)
+    # 50 to 54: variance 2.5, times 1/5 + 4/96; t(4) is 2.776.
+    row = cells(next(tables.accuracy(video)))[-6:]
+    assert row[0].startswith("No pixels") and row[1:4] == ["5", "52.0 [49.8, 54.2]", "1.6"]
+
+
+def test_two_copies_of_a_data_set_are_never_pooled(runs):
+    arm("CNN", HIGH, {"caveat": ""}, {"data_id": "a"})
+    arm("CNN", LOW, {"caveat": "lossy"}, {"data_id": "b"})
+    *_, table = transfer.by_split(runs())
+    assert "92.0 [" in table.html and "72.0 [" in table.html and "82.0 [" not in table.html
+    assert not transfer.against_size(runs())  # one size each
+
+
+def test_both_rates_share_a_figure(runs):
+    arm("CNN", HIGH)
+    full = runs()
+    both = pd.concat([full.assign(lr_scale=0.5, setting="half"), full], ignore_index=True)
+    plot = transfer.curves_by_rate(both, "val_loss")[0].plot
+    lines = [trace for trace in plot["data"] if trace.get("showlegend", True)]
+    assert [trace["name"].rpartition(" ")[2] for trace in lines] == ["1", "0.5"]
+    assert lines[0]["line"] != lines[1]["line"] and all(trace["visible"] for trace in lines)
+
+
+def test_times_from_different_hardware_are_never_pooled(runs):
+    arm("ViT", HIGH)
+    arm("CNN", LOW)
+    mixed = runs().assign(hardware=lambda frame: frame["family"])
+    assert contrasts(runs(), {"family": "ViT"}, {"family": "CNN"}, "train_seconds")
+    assert not contrasts(mixed, {"family": "ViT"}, {"family": "CNN"}, "train_seconds")
+    by_seed = runs().assign(hardware=lambda frame: (frame["seed"] < 2).map({True: "A", False: "B"}))
+    assert next(tables.times(by_seed)).html.count('class="vl-group"') == 2
+
+
+def test_exports_keep_text_as_text():
+    table = pd.DataFrame({"a_b": ["=SUM(A1)", "-2+3", "@x", "-1.5", "5% & \\x"]})
+    assert to_csv(table).split("\r\n")[1:5] == ["'=SUM(A1)", "'-2+3", "'@x", "-1.5"]
+    assert r"a\_b \\" in to_latex(table) and r"5\% \& \textbackslash{}x" in to_latex(table)
+
+
+def test_folding_hides_no_row():
+    rows = [{"Setting": f"<{name}>", "Arm": "x"} for name in "abcdefgg"]
+    shown, folded = (block.html for block in tables.folding(rows, "", "x"))
+    assert re.findall("&lt;(.)&gt;", shown) == list("abc")
+    assert re.findall("&lt;(.)&gt;", folded) == list("defg")
+
+
+def test_counts_that_a_frame_made_floats_are_named_whole():
+    row = LENET | {"split": "fixed", "family": "Mha2d", "first_width": 16.0, "heads": 2.0}
+    assert arm_label(row) == "Mha2d, width 16, 2 heads"
