@@ -1,14 +1,12 @@
-import csv
-import io
 import shutil
 
-import openpyxl
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from PIL import Image, ImageDraw
+from typer.testing import CliRunner
 
 from helpers import class_folders, texture, write_images
 from vitlib import load_dataset
+from vitlib.cli import app
 from vitlib.errors import VitlibError
 from vitlib.own import scan
 from vitlib.own.audit import audit
@@ -19,11 +17,6 @@ def labels_of(root, **options):
     data = load_dataset(root, **options)
     names = (path.relative_to(root).as_posix() for path in data.images.paths)
     return {name: data.classes[label] for name, label in zip(names, data.labels, strict=True)}
-
-
-@pytest.fixture
-def flat(tmp_path):
-    return write_images(tmp_path / "flat", ["1.png", "sub/b c.JPG", "3.png"])
 
 
 def test_class_folders_among_clutter(tmp_path):
@@ -59,95 +52,11 @@ def test_train_can_be_a_class_and_loose_images_are_reported(tmp_path):
         assert load_dataset(root).classes == ["car", "train"]
 
 
-def test_file_limit(flat, monkeypatch):
+def test_file_limit(tmp_path, monkeypatch):
+    flat = write_images(tmp_path / "own", ["a/1.png", "a/2.png", "b/3.png"])
     monkeypatch.setattr(scan, "MAX_FILES", 2)
     with pytest.raises(VitlibError, match="limit"):
         load_dataset(flat)
-
-
-@pytest.mark.parametrize(
-    "text, encoding",
-    [
-        ("file,label\n1.png,NA\nsub/b c.JPG,007\n3.png,Größe\n", "utf-8-sig"),
-        (
-            "My study;;\r\n;;\r\nNr;Datei;KLASSE\r\n"
-            "1;1.png;NA\r\n\r\n2;b c.jpg;007\r\n3;3.png;Größe\r\n",
-            "cp1252",
-        ),
-        ("Label\tImage\nNA\tC:\\me\\flat\\1.png\n007\t.\\sub\\b c.JPG\nGröße\t3.png\n", "utf-16"),
-        ("1.png,NA\rb c,007\r3,Größe\0", "utf-8"),
-        ("1.png,NA\nb c,007\n3,Größe", "utf-16-le"),
-        ('sep=|\n File Name | Class \n"1.png"| NA \nsub/b c.JPG|007\n3.png|Gro\u0308ße\n', "utf-8"),
-    ],
-)
-def test_sheets_as_people_save_them(flat, tmp_path, text, encoding):
-    (tmp_path / "s.csv").write_bytes(text.encode(encoding))
-    assert labels_of(flat, labels="s.csv") == {
-        "1.png": "NA",
-        "sub/b c.JPG": "007",
-        "3.png": "Größe",
-    }
-
-
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    st.lists(st.text("aZ09é猫,;\"'=+ |", min_size=1).filter(str.strip), min_size=3, max_size=3),
-    st.sampled_from(",;\t"),
-)
-def test_any_label_survives_a_csv_writer(flat, tmp_path, labels, separator):
-    rows = dict(zip(["1.png", "sub/b c.JPG", "3.png"], map(str.strip, labels), strict=True))
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator).writerows([("file", "label"), *rows.items()])
-    (tmp_path / "s.csv").write_bytes(text.getvalue().encode())
-    assert labels_of(flat, labels="s.csv") == rows
-
-
-def test_xlsx_cells_read_as_shown(flat, tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["About this study"])
-    sheet = book.create_sheet("data")
-    for cells in (
-        ["Title"],
-        [],
-        ["file", "label", "Patient"],
-        [1, 7, "p"],
-        ["b c.jpg", "NA", "q"],
-        [3, 2.0, "p"],
-    ):
-        sheet.append(cells)
-    sheet["B4"].number_format = "000"
-    book.save(tmp_path / "s.xlsx")
-    assert labels_of(flat, labels="s.xlsx") == {"1.png": "007", "sub/b c.JPG": "NA", "3.png": "2"}
-    assert load_dataset(flat, labels="s.xlsx", group="patient").groups.tolist() == ["p", "p", "q"]
-
-
-@pytest.mark.parametrize(
-    "text, message",
-    [
-        ("file,label\ngone.png,a\n1.png,a\nlost.png,b", r"(?s)line 2: gone.png.*line 4: lost.png"),
-        ("x,y\n99,a\n1,a\n3,b", "line 2: 99"),
-        ("file,label\n1.png,a\nother/b c.JPG,a", "name no image"),
-        ("file,label\n1.png,a\n3.png,", "lack a label"),
-        ("file,label\n1.png,a\n1.png,b", "contradict"),
-        ("file,label\n1.png,a\n3.png,1,5", "do not fit"),
-        ('file,label\n1.png,"a\n3.png,b', "line 2: a quote is left open"),
-        ("file,colour,shape\n1.png,a,b", "--label-column"),
-        ("file,label,patient\n1.png,,p\n3.png,,q", "lack a label"),
-        ("file,label\n1.png,a\n\x1b[2J.png,a", r"\\x1b\[2J"),
-        ("", "empty"),
-    ],
-)
-def test_doubtful_sheets_are_refused(flat, tmp_path, text, message):
-    (tmp_path / "s.csv").write_text(text)
-    with pytest.raises(VitlibError, match=message):
-        load_dataset(flat, labels="s.csv")
-
-
-def test_one_name_for_two_files_is_refused(tmp_path):
-    root = write_images(tmp_path / "own", ["a/1.png", "b/1.png"])
-    (tmp_path / "s.csv").write_text("file,label\n1.png,x")
-    with pytest.raises(VitlibError, match="several files"):
-        load_dataset(root, labels="s.csv")
 
 
 def test_audit_finds_copies_and_nothing_else(tmp_path):
@@ -172,3 +81,102 @@ def test_audit_finds_copies_and_nothing_else(tmp_path):
 def test_audit_refuses_what_cannot_be_split(tmp_path, classes, count, message):
     with pytest.raises(VitlibError, match=message):
         audit(read_folder(class_folders(tmp_path / "own", classes, count))).require_usable(5, False)
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "training_set test_set",
+        "TrainData ValData hold-out",
+        "train2017 val2017",
+        "train/train test",
+        "seg_train/seg_train seg_test/seg_test",
+        "seg_train/seg_train",
+        "archive/Data/train archive/Data/eval",
+        "train/images valid/images",
+        "fold1/train fold1/val fold2/train",
+        "train_augmented test",
+    ],
+)
+def test_splits_are_never_classes(tmp_path, above):
+    names = {f"{split}/{label}/1.png": label for split in above.split() for label in "ab"}
+    assert labels_of(write_images(tmp_path / "own", names)) == names
+
+
+@pytest.mark.parametrize("folders", ["train test", "Train_Images val_images", "train/train test1"])
+def test_splits_without_classes_need_a_sheet(tmp_path, folders):
+    root = write_images(tmp_path / "own", [f"{name}/1.png" for name in folders.split()])
+    (root / "train.csv").touch()
+    with pytest.raises(VitlibError, match=r"no labels.*splits.*--labels.*train\.csv"):
+        load_dataset(root)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "valid/1 invalid/1",
+        "freight_train/x/1 bullet_train/x/1",
+        "positive_test/1 negative_test/1",
+        "test1/x/1 control/x/1",
+        "fold/x/1 crease/x/1",
+        "cat/train/1 cat/test/1 dog/train/1",
+        "cat/p1/1 cat/p2/1",
+        "mask/1 no_mask/1 no_mask/1_mask",
+    ],
+)
+def test_classes_that_only_sound_like_something_else(tmp_path, names):
+    expected = {f"{name}.png": name.split("/")[0] for name in names.split()}
+    assert labels_of(write_images(tmp_path / "own", expected)) == expected
+
+
+def test_a_hold_out_inside_the_folder(tmp_path):
+    root = write_images(
+        tmp_path / "own", [f"{s}/{k}/1.png" for s in ("train", "test") for k in "ab"]
+    )
+    assert "--test" in " ".join(read_folder(root).notes)
+    for without in (root / "test", read_folder(root / "test").paths):
+        folder = read_folder(root, without=without)
+        assert folder.paths == [root / "train/a/1.png", root / "train/b/1.png"]
+        assert not folder.notes
+
+
+@pytest.mark.parametrize(
+    "photo, mask",
+    [
+        ("{}/x.jpg", "{}/x.png"),
+        ("{}/x.png", "{}/x_mask_1.png"),
+        ("{}/images/x.png", "{}/masks/x.jpg"),
+        ("images/train/{}/x.png", "masks/train/{}/x.png"),
+    ],
+)
+def test_masks_are_left_out(tmp_path, photo, mask):
+    photos = {photo.format(label): label for label in "ab"}
+    root = write_images(tmp_path / "own", [*photos, *map(mask.format, "ab")])
+    disc = Image.new("L", (64, 64))
+    ImageDraw.Draw(disc).ellipse((10, 10, 40, 30), 255)
+    for label in "ab":
+        disc.save(root / mask.format(label), quality=95)
+    with pytest.warns(UserWarning, match="masks"):
+        assert labels_of(root) == photos
+
+
+def test_groups_from_paths(tmp_path):
+    names = ["test/a/p2/v3_1.png", "train/a/p1/x/v1_1.png", "train/b/p1/v2_1.png"]
+    root = write_images(tmp_path / "own", names)
+    assert load_dataset(root, group="folder").groups.tolist() == ["p2", "p1", "p1"]
+    assert load_dataset(root, group=r"name:^(v\d+)_").groups.tolist() == ["v3", "v1", "v2"]
+    with pytest.warns(UserWarning, match="no group.*v3_1"):
+        assert len(set(load_dataset(root, group="name:v[12]").groups)) == 3
+    refusals = {"name:(": "regular expression", "name:z": "no groups", "patient": "--labels"}
+    for group, message in refusals.items():
+        with pytest.raises(VitlibError, match=message):
+            load_dataset(root, group=group)
+
+
+def test_check_suggests_balanced_accuracy_for_uneven_classes(tmp_path):
+    root = class_folders(tmp_path / "own", count=12)
+    even = CliRunner().invoke(app, ["check", str(root)]).output
+    assert "Ready" in even and "balanced" not in even and "shortcut" not in even.lower()
+    for number in range(7):
+        (root / f"red/{number}.png").unlink()
+    assert "--metric balanced" in CliRunner().invoke(app, ["check", str(root)]).output

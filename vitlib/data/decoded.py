@@ -1,6 +1,7 @@
 """An image as its file holds it, and its way from there to upright 8-bit RGB."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -29,7 +30,7 @@ def check_size(width: int, height: int) -> None:
 class Decoded:
     colour: Image.Image | Samples
     format: str
-    tags: dict[int, object]
+    tags: dict[int, Any]
     mode: str = "RGB"  # Pillow's name for the channels of ``Samples``
     alpha: np.ndarray | None = None
     premultiplied: bool = False
@@ -49,13 +50,13 @@ class Decoded:
             image = ImageOps.invert(image)
         if self.alpha is not None:
             alpha = self.alpha if self.alpha.dtype == np.uint8 else Samples(self.alpha).to_8_bits()
-            bands = np.dstack([image.convert("RGB"), alpha])
+            bands = np.dstack([np.asarray(image.convert("RGB")), alpha])
             image = from_array(bands, "RGBa" if self.premultiplied else "RGBA").convert("RGBA")
         if image.has_transparency_data:
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
         image = image.convert("RGB")
-        turn = _UPRIGHT.get(self.tags.get(ORIENTATION))  # type: ignore[arg-type]
+        turn = _UPRIGHT.get(self.tags.get(ORIENTATION, 1))
         return image if turn is None else image.transpose(turn)
 
 

@@ -32,7 +32,7 @@ class Span(NamedTuple):
 
 def shared_scale(spans: Iterable[Span]) -> Scale:
     """The levels that the images would get as parts of one image."""
-    values = defaultdict(list)
+    values: dict[str, list[float]] = defaultdict(list)
     for span in spans:
         values[span.kind] += [span.low, span.high]
     return {kind: Span(kind, min(own), max(own)).levels() for kind, own in sorted(values.items())}

@@ -1,5 +1,6 @@
 """What the samples of a TIFF mean. tifffile and imagecodecs unpack them."""
 
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from vitlib.data.depth import Samples
 MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NODATA, _EXIF = 42113, 34665
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
-_MODES = {
+_MODES: dict[int, str] = {
     PHOTOMETRIC.MINISWHITE: "L",
     PHOTOMETRIC.MINISBLACK: "L",
     PHOTOMETRIC.PALETTE: "P",
@@ -32,43 +33,56 @@ def read_tiff(path: Path) -> Decoded:
         if page.dtype is None or page.dtype.kind not in "buif":
             raise ValueError("its samples are no real numbers; export gray or RGB")
         deep = page.dtype not in (np.uint8, np.bool_) and page.photometric != PHOTOMETRIC.PALETTE
-        mode, has_alpha = _channels(page, deep)
-        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # planes × H × W × samples
-        pixels = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
-        if not deep and mode != "P" and page.bitspersample != 8:
-            pixels = _stretched(pixels, page.bitspersample)
-        bands = Image.getmodebands(mode)
-        values = pixels[..., :bands]
-        nodata = _nodata(page, values) if deep else None
+        mode, alpha = _channels(page, deep)
+        pixels = _pixels(page)
+        values = pixels[..., : Image.getmodebands(mode)]
         colour: Image.Image | Samples
-        if mode == "P":
+        if deep:
+            colour = Samples(values, _nodata(page, values))
+        elif mode == "P":
             colour = from_array(_palette(page)[values[..., 0].astype(np.uint16)], "RGB")
         else:
-            colour = Samples(values, nodata) if deep else from_array(values, mode)
+            colour = from_array(_stretched(values, page.bitspersample), mode)
         tags = {code: page.tags.valueof(code) for code in (ORIENTATION, MAKE, MODEL)}
         tags[TAKEN] = page.tags.valueof(_EXIF, {}).get("DateTimeOriginal")
-        gray_bands = page.photometric == PHOTOMETRIC.MINISBLACK and bands == 3 and not deep
-        inverted = page.photometric == PHOTOMETRIC.MINISWHITE
-        packed_gray = deep and bands == 1 and page.compression == COMPRESSION.LZW
-        return Decoded(
+        decoded = Decoded(
             colour,
             "TIFF",
             tags,
             mode,
-            alpha=pixels[..., bands] if has_alpha else None,
-            premultiplied=page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,),
-            white_is_zero=inverted,
-            revision=int(
-                page.offset != tiff.pages.first.offset
-                or nodata is not None
-                or gray_bands
-                or (packed_gray and (inverted or tiff.byteorder == ">"))
-            ),
+            alpha=None if alpha is None else pixels[..., alpha],
+            premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
+            white_is_zero=page.photometric == PHOTOMETRIC.MINISWHITE,
         )
+        return replace(decoded, revision=int(_is_revised(page, decoded)))
+
+
+def _is_revised(page: tifffile.TiffPage, decoded: Decoded) -> bool:
+    """The layouts for which stored runs and caches may rest on other pixels."""
+    if page.offset != page.parent.pages.first.offset:
+        return True
+    if isinstance(decoded.colour, Samples):
+        swapped = decoded.white_is_zero or page.parent.byteorder == ">"
+        lzw_gray = decoded.mode == "L" and page.compression == COMPRESSION.LZW
+        return decoded.colour.nodata is not None or decoded.premultiplied or (lzw_gray and swapped)
+    if decoded.mode == "P":
+        return page.colormap is not None and page.colormap.max() < 256
+    return decoded.mode == "RGB" and page.photometric == PHOTOMETRIC.MINISBLACK
+
+
+def _pixels(page: tifffile.TiffPage) -> np.ndarray:
+    """Height × width × samples, however they are laid out."""
+    end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0)
+    if page.compression in _JPEG and end > page.parent.filehandle.size:
+        raise ValueError("image file is truncated")  # the codec would fill the rest with gray
+    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    return np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
 
 
 def _main_page(tiff: tifffile.TiffFile) -> tifffile.TiffPage:
     """The one page that is no thumbnail, overview or mask."""
+    if not tiff.pages:
+        raise ValueError("image file is truncated")
     first = tiff.pages.first
     full: list[tifffile.TiffPage] = []
     for pages in (tiff.pages, first.pages or ()):
@@ -82,8 +96,8 @@ def _main_page(tiff: tifffile.TiffFile) -> tifffile.TiffPage:
     return page
 
 
-def _channels(page: tifffile.TiffPage, deep: bool) -> tuple[str, bool]:
-    """Pillow's name for the colour channels, and whether opacity follows them."""
+def _channels(page: tifffile.TiffPage, deep: bool) -> tuple[str, int | None]:
+    """Pillow's name for the colour channels, and which channel is opacity."""
     mode, count, extra = _MODES.get(page.photometric), page.samplesperpixel, page.extrasamples
     if mode == "YCbCr" and page.compression in _JPEG and page.planarconfig == 1:
         mode = "RGB"  # the JPEG codec converts
@@ -96,12 +110,15 @@ def _channels(page: tifffile.TiffPage, deep: bool) -> tuple[str, bool]:
     spare = count - alpha - Image.getmodebands(mode)
     if spare < 0 or (spare and (deep or mode == "L")):
         raise ValueError(f"it has {count} channels; export gray or RGB")
-    return mode, alpha
+    unnamed = next((index for index, kind in enumerate(extra) if kind), 0)
+    return mode, Image.getmodebands(mode) + unnamed if alpha else None
 
 
 def _stretched(pixels: np.ndarray, bits: int | tuple[int, ...]) -> np.ndarray:
     """Samples of under 8 bits. tifffile has already stretched those of unequal widths."""
-    return pixels if isinstance(bits, tuple) else pixels.astype(np.uint8) * (255 // (2**bits - 1))
+    if isinstance(bits, tuple) or bits == 8:
+        return pixels
+    return (pixels * (255 / (2**bits - 1))).round().astype(np.uint8)
 
 
 def _palette(page: tifffile.TiffPage) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from vitlib.data.images import SUFFIXES
@@ -13,8 +14,9 @@ from vitlib.own.tabular import Rows
 
 _FILE_WORDS = "file filename filepath path image imagename imagepath imagefile imageid img photo"
 _LABEL_WORDS = "label labels class classname category target diagnosis klasse classe clase"
-_INDEX = re.compile(r"column1|unnamed:\d+|index|level\d|x|1")  # from pandas and R, as keys
-YES, NO = {"1", "1.0", "1,0", "true"}, {"0", "0.0", "0,0", "false", ""}
+_INDEX = re.compile(r"column1|unnamed:\d+")  # what pandas and R write, as keys
+YES = {"1", "1.0", "1,0", "true"}
+MARKS = YES | {"0", "0.0", "0,0", "false", ""}
 
 
 def key(header: str) -> str:
@@ -52,7 +54,7 @@ def split_header(
     def is_data(row: list[str]) -> bool:
         cell = at(row, column)
         named = bool(find(cell)) or (_has_suffix(cell) and " " not in cell)
-        return named and known_in(row) < 2  # a folder may hold an image.jpg
+        return named and not (key(cell) in known and known_in(row) > 1)  # image.jpg may exist
 
     first = next((index for index, (_, row) in enumerate(rows) if is_data(row)), 0)
     data = rows[first:]
@@ -104,7 +106,7 @@ class Table:
     def cells(self, column: int) -> list[str]:
         return [at(row, column) for _, row in self.body]
 
-    @property
+    @cached_property
     def used(self) -> list[int]:
         # An empty column called "label" counts, or some other column would be taken in its place.
         return [
@@ -114,7 +116,8 @@ class Table:
         ]
 
     def called(self, name: str) -> list[int]:
-        found = [c for c in self.used if key(self.title(c)) == key(name)]
+        found = [c for c in self.used if key(self.header[c]) == key(name)]
+        found = found or [c for c in self.used if f"column{c + 1}" == key(name)]
         return [c for c in found if self.title(c) == name] or found
 
     def one(self, candidates: list[int], what: str, option: str) -> int:
@@ -160,10 +163,14 @@ class Table:
         """The one that holds the labels, or one for each class with a 1 in its rows."""
         rest = self._unless_index([c for c in self.used if c not in taken])
         rest = self._among(self._among(rest, _LABEL_WORDS), "choice")  # Label Studio's name
-        if len(rest) > 1:
-            rest = [c for c in rest if not _counts_rows(self.cells(c))] or rest
-        if len(rest) > 1 and all(
-            self.header[c] and {cell.casefold() for cell in self.cells(c)} <= YES | NO for c in rest
-        ):
+        marked = [c for c in rest if self.header[c] and self._holds_marks(c)]
+        rest = [c for c in rest if c in marked or not _counts_rows(self.cells(c))] or rest
+        if len(marked) > 1 and marked == rest:
             return rest
-        return [self.one(rest, "holds the labels", "--label-column")]
+        hint = ", or keep only those with a 1 for each class" if len(marked) > 1 else ""
+        return [self.one(rest, "holds the labels", f"--label-column{hint}")]
+
+    def _holds_marks(self, column: int) -> bool:
+        """Mostly 0 and 1, so that the rows with anything else can be named."""
+        filled = [cell.casefold() for cell in self.cells(column) if cell]
+        return sum(cell in MARKS for cell in filled) >= 0.8 * len(filled)

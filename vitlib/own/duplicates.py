@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 from PIL import Image
 from scipy import fft, sparse
 from scipy.sparse.csgraph import connected_components
+
+from vitlib.data.images import open_rgb
+from vitlib.errors import VitlibError
 
 _BAND = 12  # the lowest 12×12 spatial frequencies
 SIGNATURE = _BAND**2 + 2
@@ -35,6 +38,15 @@ def signature(image: Image.Image) -> np.ndarray:
     length = np.linalg.norm(pattern)
     red, green, blue = small.mean((0, 1))
     return np.r_[pattern / length if length > 1 else 0 * pattern, red - green, blue - green]
+
+
+def files_alike(first: Path, second: Path) -> bool:
+    """Whether one could be a resized copy of the other. The audit reports what is unreadable."""
+    try:
+        a, b = (signature(open_rgb(path))[:-2] for path in (first, second))
+    except VitlibError:
+        return True
+    return bool(a @ b > LIKENESS) or not (a.any() or b.any())
 
 
 def merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -76,7 +88,8 @@ def near_groups(signatures: np.ndarray) -> np.ndarray:
     for _ in range(_MOST_ROUNDS):
         links = list(_links(_posed(patterns, rng), tints, groups, rng))
         if links:
-            groups = _components(*np.hstack(links), len(groups))[groups]
+            left, right = np.hstack(links)
+            groups = _components(left, right, len(groups))[groups]
         if (quiet := 0 if links else quiet + 1) == _QUIET_ROUNDS:
             break
     return groups
@@ -87,7 +100,7 @@ def _posed(patterns: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
 
     A flip negates the odd frequencies along one axis, and a quarter turn also swaps the axes.
     """
-    same, odd = np.ones(_BAND, np.float32), np.resize(np.float32([1, -1]), _BAND)
+    same, odd = np.ones(_BAND, np.float32), np.resize(np.array([1, -1], np.float32), _BAND)
     flips = np.array([np.outer(down, across) for down in (same, odd) for across in (same, odd)])
     targets = flips * rng.standard_normal((_BAND, _BAND)).astype(np.float32)
     targets = np.concatenate([targets, targets.transpose(0, 2, 1)])

@@ -42,7 +42,8 @@ def read_folder(
         held = f" It holds only {some_paths(root, found.others)}." if found.others else ""
         raise VitlibError(f"{root} holds no images in a format that vitlib reads.{held}")
     notes: list[str] = []
-    masks, apart = find_masks(found.images), _held_out(root, found.images + found.broken, without)
+    masks = find_masks(root, found.images)
+    apart = _held_out(root, found.images + found.broken, without)
     if labelling.sheets:
         labelled = read_sheets(labelling, Finder(root, found.images + found.broken, masks), notes)
     else:

@@ -1,8 +1,8 @@
 """Tell class folders from the splits and wrappers around them."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -56,21 +56,29 @@ def _splits(names: Collection[str], nested: Collection[str], inner: bool) -> lis
     for split in marked.values():
         kinds[split.rest].add(split.kind)
     if len(marked) == len(names):
-        plain = all(not split.rest and name in nested for name, split in marked.items())
-        if len(set().union(*kinds.values())) > 1 or (plain and not (inner and len(names) == 1)):
+        if len(set().union(*kinds.values())) > 1:
             return sorted(names)
+        if set(nested) == set(names) and (set(kinds) == {()} if len(names) > 1 else not inner):
+            return sorted(names)  # train1 and train2, or seg_train alone
     paired = {rest for rest, own in kinds.items() if len(own & _MAIN) > 1}
-    if paired or (not inner and any(split_kind(name) for name in nested)):
+    # Beside other folders, test1 is more likely the counterpart of control.
+    lone = (
+        n for n in nested if split_kind(n) == "train" or (split_kind(n) and n.lower() in _KINDS)
+    )
+    if paired or (not inner and any(lone)):
         return sorted(name for name, split in marked.items() if split.rest in (paired or {()}))
     return []
 
 
-def _below(parts: Sequence[str], only_child: bool) -> int:
+def _width(name: str, children: Mapping[str, set[str]]) -> int:
     """How many folders a split takes up: an archive unpacks as train/train, or train/images."""
-    inner = parts[1] if len(parts) > 1 else ""
-    outer, split = as_split(parts[0]), as_split(inner)
-    doubled = outer and split and outer.kind == split.kind
-    return 2 if only_child and (doubled or is_container(inner)) else 1
+    if len(children[name]) != 1:
+        return 1
+    (child,) = children[name]
+    outer, inner = as_split(name), as_split(child)
+    doubled = outer and inner and outer.kind == inner.kind
+    is_class = any(child in own and len(own) > 1 for own in children.values())
+    return 2 if (doubled or is_container(child)) and not is_class else 1
 
 
 def _peel(root: Path, folders: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], int]:
@@ -78,7 +86,7 @@ def _peel(root: Path, folders: Collection[tuple[str, ...]]) -> dict[tuple[str, .
     depth = dict.fromkeys(folders, 0)
     settled, inner = dict(depth), False
     while rests := {folder: folder[at:] for folder, at in depth.items() if folder[at:]}:
-        children = defaultdict(set)
+        children: dict[str, set[str]] = defaultdict(set)
         for rest in rests.values():
             children[rest[0]].update(rest[1:2])
         splits = _splits(children, {name for name in children if children[name]}, inner)
@@ -89,8 +97,9 @@ def _peel(root: Path, folders: Collection[tuple[str, ...]]) -> dict[tuple[str, .
             )
         if not splits and len(children) > 1:
             break
+        widths = {name: _width(name, children) for name in splits}
         for folder, rest in rests.items():
-            depth[folder] += _below(rest, len(children[rest[0]]) == 1) if splits else 1
+            depth[folder] += widths.get(rest[0], 1)
         # A lone folder is a wrapper only if splits lie below it; otherwise it is the one class.
         if splits:
             settled, inner = dict(depth), True
@@ -123,23 +132,31 @@ def by_folder(root: Path, found: Scan, notes: list[str]) -> dict[Path, str]:
     return classes
 
 
-def _outside_class(name: str, label: str) -> list[str]:
-    """The folders in an image's path, less the one of its class."""
-    folders = [clean(part) for part in name.split("/")[:-1]]
-    if own := [index for index, part in enumerate(folders) if part.casefold() == label.casefold()]:
-        del folders[own[-1]]
-    return folders
+def _other_folders(names: Sequence[str], labels: Sequence[str]) -> list[list[str]]:
+    """The folders in each image's path, less that of its class and those that all share."""
+    paths = []
+    for name, label in zip(names, labels, strict=True):
+        folders = [part.strip() for part in name.split("/")[:-1]]
+        if own := [i for i, part in enumerate(folders) if part.casefold() == label.casefold()]:
+            del folders[own[-1]]
+        paths.append(folders)
+    shared = set(paths[0]).intersection(*paths)
+    return [[part for part in folders if part not in shared] for folders in paths]
+
+
+def _split_folders(paths: list[list[str]]) -> dict[str, str]:
+    """The kind of each folder that is a split, at whatever depth."""
+    marked = {part: split for part in set().union(*paths) if (split := as_split(part))}
+    rests = Counter(split.rest for split in set(marked.values()))
+    return {part: own.kind for part, own in marked.items() if not own.rest or rests[own.rest] > 1}
 
 
 def pooling(names: Sequence[str], labels: Sequence[str]) -> list[str]:
     """A note, if the images come from several splits."""
-    kinds = {}
-    for name, label in zip(names, labels, strict=True):
-        marked = ((part, as_split(part)) for part in _outside_class(name, label))
-        kinds.update([(part, split.kind) for part, split in marked if split][:1])
-    if len(kinds) < 2 or (len(set(kinds.values())) < 2 and any(as_split(p).rest for p in kinds)):  # type: ignore[union-attr]
+    kinds = _split_folders(_other_folders(names, labels))
+    if len(kinds) < 2 and not _MAIN & set(kinds.values()):
         return []
-    note = f"The folders {some(sorted(kinds))} were pooled: cross-validation draws its own splits."
+    note = f"The splits were pooled ({some(sorted(kinds))}): cross-validation draws its own."
     if "test" in kinds.values():
         note += " To keep the test images apart as a hold-out, give their folder with --test."
     return [note]
@@ -147,13 +164,6 @@ def pooling(names: Sequence[str], labels: Sequence[str]) -> list[str]:
 
 def subfolders(names: Sequence[str], labels: Sequence[str]) -> list[str]:
     """For each image the first folder that is no split, class or wrapper; or else nothing."""
-    paths = [_outside_class(name, label) for name, label in zip(names, labels, strict=True)]
-    shared = set(paths[0]).intersection(*paths)
-    kinds = defaultdict(set)
-    marked = {part: split for part in set().union(*paths) if (split := as_split(part))}
-    for split in marked.values():
-        kinds[split.rest].add(split.kind)
-    shared |= {p for p, split in marked.items() if not split.rest or len(kinds[split.rest]) > 1}
-    return [
-        next((p for p in path if p not in shared and not is_container(p)), "") for path in paths
-    ]
+    paths = _other_folders(names, labels)
+    skipped = {*_split_folders(paths), *filter(is_container, set().union(*paths))}
+    return [next((part for part in folders if part not in skipped), "") for folders in paths]

@@ -8,6 +8,7 @@ from pathlib import Path
 from vitlib.data.cache import in_threads
 from vitlib.data.images import open_rgb
 from vitlib.errors import VitlibError
+from vitlib.own.duplicates import files_alike
 from vitlib.own.layout import is_container
 
 _WORD = r"(?:masks?|seg|segmentations?|gt|ground[_ -]?truth|annotations?|trimaps?)"
@@ -16,20 +17,27 @@ _FOLDER = re.compile(_WORD, re.IGNORECASE)
 _PHOTOGRAPH = (".jpg", ".jpeg")
 
 
-def find_masks(images: Sequence[Path]) -> set[Path]:
+def find_masks(root: Path, images: Sequence[Path]) -> set[Path]:
     """A mask is named after a photograph, and has a few flat colours where that has many."""
-    twins: dict[tuple[str, ...], list[tuple[Path, bool]]] = defaultdict(list)
+    twins: dict[tuple[str, ...], dict[Path, bool]] = defaultdict(dict)
     for path in images:
-        *above, folder = path.parts[:-1]
-        stem, apart = _TAIL.sub("", path.stem), bool(_FOLDER.fullmatch(folder))
-        place = above if apart or is_container(folder) else [*above, folder]
-        twins[(*place, stem)].append((path, apart or stem != path.stem))
+        folders, stem = path.parts[len(root.parts) : -1], _TAIL.sub("", path.stem)
+        place = [name for name in folders if not _FOLDER.fullmatch(name)]
+        named = stem != path.stem or len(place) < len(folders)
+        twins[(*(name for name in place if not is_container(name)), stem)][path] = named
+    found = in_threads(_masks_among, [files for files in twins.values() if len(files) > 1])
+    return {path for masks in found for path in masks}
 
-    def among(files: list[tuple[Path, bool]]) -> list[Path]:
-        flat = [path for path, named in files if _is_flat(path, named)]
-        return flat if len(flat) < len(files) else []
 
-    return {p for own in in_threads(among, [t for t in twins.values() if len(t) > 1]) for p in own}
+def _masks_among(files: dict[Path, bool]) -> list[Path]:
+    """``files`` says of each namesake whether its name or folder calls it a mask."""
+    suspects = [path for path, named in files.items() if named]
+    if not suspects and len({path.parent for path in files}) == 1:
+        suspects = list(files)  # x.jpg and x.png
+    flat = [path for path in suspects if _is_flat(path, files[path])]
+    photo = next((p for p in files if flat and p not in flat and not _is_flat(p, False)), None)
+    # A drawing may be saved in two formats.
+    return [path for path in flat if photo and (files[path] or not files_alike(path, photo))]
 
 
 def _is_flat(path: Path, named_as_mask: bool) -> bool:

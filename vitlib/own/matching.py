@@ -8,9 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
-from vitlib.data.images import open_rgb
-from vitlib.errors import VitlibError
-from vitlib.own.duplicates import LIKENESS, signature
+from vitlib.own.duplicates import files_alike
 from vitlib.own.layout import as_split, is_container, split_kind
 from vitlib.own.scan import name_in
 
@@ -25,6 +23,11 @@ def parts_of(name: str) -> Parts:
 def _split_of(folders: Sequence[str]) -> str | None:
     """The split that a path ends in, as train and train/images do."""
     return next((split_kind(name) for name in reversed(folders) if not is_container(name)), None)
+
+
+def _other_split(first: Sequence[str], second: Sequence[str]) -> bool:
+    kinds = {_split_of(first), _split_of(second)}
+    return len(kinds) == 2 and None not in kinds
 
 
 class Finder:
@@ -90,32 +93,26 @@ class Finder:
         return found
 
     def contradicts(self, cell: str, path: Path, sheet: Path) -> bool:
-        """Whether the part of the cell that ``path`` lacks places the file in another folder."""
-        above = parts_of(cell)[: -len(self._parts(path))]
-        if (sheet, above) not in self._foreign:  # one file speaks for its folder
+        """Whether the cell, or failing that the sheet's place, puts the file in another folder."""
+        parts, own = parts_of(cell), self._parts(path)
+        if _UPLOAD.fullmatch(cell):
+            return False
+        placed = len(parts) == 1 and sheet.parent != self.root
+        if placed and _other_split(sheet.parent.parts[-1:], path.parts[-3:-1]):
+            return True
+        above = parts[: -len(own)]
+        if above and (sheet, above) not in self._foreign:  # one file speaks for its folder
             self._foreign[sheet, above] = self._lies_elsewhere(cell, above, path, sheet)
-        return self._foreign[sheet, above]
+        return self._foreign.get((sheet, above), False)
 
     def _lies_elsewhere(self, cell: str, above: Parts, path: Path, sheet: Path) -> bool:
-        theirs, ours = _split_of(above), _split_of(self.root.parts[-2:])
-        if theirs and ours and theirs != ours:
+        """``above`` is the start of the cell, which the file's path within the folder lacks."""
+        if _other_split(above, self.root.parts[-2:]):
             return True
-        if above and above[-1].casefold() in self._tops - {self.root.name.casefold()}:
+        if above[-1].casefold() in self._tops - {self.root.name.casefold()}:
             return True
-        if above:
-            bases = [sheet.parent, self.root.parent]
-        else:
-            bases = [] if sheet.is_relative_to(self.root) else [sheet.parent]
         typed = cell.replace("\\", "/").removesuffix(path.suffix) + path.suffix
-        others = [base / typed for base in bases]
+        others = (base / typed for base in (sheet.parent, self.root.parent))
         there = [other for other in others if os.path.isfile(other)]  # noqa: PTH113  never raises
-        return bool(there) and not any(_alike(other, path) for other in there)
-
-
-def _alike(first: Path, second: Path) -> bool:
-    """A sheet may name the originals of a folder of resized copies."""
-    try:
-        a, b = (signature(open_rgb(path))[:-2] for path in (first, second))
-    except VitlibError:
-        return True  # the audit reports it
-    return bool(a @ b > LIKENESS) or not (a.any() or b.any())
+        # A sheet may name the originals of a folder of resized copies.
+        return bool(there) and not any(files_alike(other, path) for other in there)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vitlib.errors import VitlibError, listing
-from vitlib.own.columns import YES, Table, at, key, matches, split_header
+from vitlib.own.columns import MARKS, YES, Table, at, key, matches, split_header
 from vitlib.own.groups import from_paths
 from vitlib.own.matching import Finder, parts_of
 from vitlib.own.scan import some_paths
@@ -63,6 +63,8 @@ def _read(
         where = f"line {line}: {entry.cell or ' '.join(row).strip()}"
         if len(marked) > 1:
             faults["mark several classes; or choose one with --label-column"].append(where)
+        elif len(labels) > 1 and not {at(row, c).casefold() for c in labels} <= MARKS:
+            faults["mark a class with neither 0 nor 1"].append(where)
         elif any(row[len(heading) :]) or "\n" in "".join(entry):
             faults["do not fit the header; check their separators and quotes"].append(where)
         elif not found:
@@ -113,15 +115,16 @@ def _best_reading(
 
 
 def _require_closed_quotes(path: Path, rows: Rows, file: int, find: Finder) -> None:
-    """A cell may run over several lines, but none of them may be a row that names an image."""
-    for line, row in rows:
-        for inner in (text for cell in row for text in cell.splitlines()[1:]):
-            cells = re.split(f"[{SEPARATORS}]", inner)
-            if len(cells) > 1 and find(name := at(cells, file).strip('" ')):
-                raise VitlibError(
-                    f"{path}, line {line}: a quote is left open, and swallows the row of {name}. "
-                    "Close or remove it."
-                )
+    """A cell may run over several lines, but none of them may be an image's only row."""
+    broken = [(line, text) for line, row in rows for cell in row for text in cell.splitlines()[1:]]
+    listed = {image for _, row in rows if broken for image in find(at(row, file))}
+    for line, text in broken:
+        cells = re.split(f"[{SEPARATORS}]", text)
+        if len(cells) > 1 and set(find(name := at(cells, file).strip('" '))) - listed:
+            raise VitlibError(
+                f"{path}, line {line}: a quote is left open, and swallows the row of {name}. "
+                "Close or remove it."
+            )
 
 
 def _columns(

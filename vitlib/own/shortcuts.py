@@ -9,7 +9,7 @@ from datetime import date
 from functools import cache
 
 import numpy as np
-from scipy.special import betaln
+from scipy.special import gammaln
 
 from vitlib.data.dataset import Dataset
 from vitlib.own.groups import FOLDER, NAME
@@ -36,34 +36,35 @@ def find_shortcuts(data: Dataset, names: Sequence[str], facts: np.ndarray) -> li
     assert data.groups is not None
     # One image speaks for its group, as no split divides that anyway.
     units = np.unique(np.stack([data.groups, data.labels]), axis=1, return_index=True)[1]
-    labels, best = data.labels[units], {}
+    labels = data.labels[units]
+    best: dict[str, tuple[float, str]] = {}
     for cue in _cues(data, names, facts):
         codes = cue.codes[units]
-        for accuracy, label, code in _giveaways(codes, labels):
-            if accuracy > best.get(cue.name, (0, ""))[0]:
-                shares = [
-                    (codes[side] == code).mean() for side in (labels == label, labels != label)
-                ]
-                best[cue.name] = (
-                    accuracy,
-                    f"The {cue.name} is a shortcut: it alone tells {data.classes[label]!r} from "
-                    f"the rest {accuracy:.0%} of the time, where guessing gives 50%. "
-                    f"{shares[0]:.0%} of that class have {cue.texts[code]}, and {shares[1]:.0%} of "
-                    "the rest. If this marks where images came from, accuracy will look too high: "
-                    f"keep each source on one side with {cue.option}.",
-                )
+        accuracy, label, code = max(_giveaways(codes, labels), default=(0.0, 0, 0))
+        if accuracy > best.get(cue.name, (0, ""))[0]:
+            own, rest = (
+                (codes[side] == code).mean() for side in (labels == label, labels != label)
+            )
+            warning = (
+                f"The {cue.name} is a shortcut: it alone tells {data.classes[label]!r} from the "
+                f"rest {accuracy:.0%} of the time, where guessing gives 50%. {own:.0%} of that "
+                f"class have {cue.texts[code]}, and {rest:.0%} of the rest. If this marks where "
+                "images came from, accuracy will look too high: keep each source on one side with "
+                f"{cue.option}, or score new sources with --test."
+            )
+            best[cue.name] = accuracy, warning
     return [text for _, text in sorted(best.values(), reverse=True)]
 
 
-def _giveaways(codes: np.ndarray, labels: np.ndarray) -> Iterator[tuple[float, int, int]]:
-    """Each class that the codes predict, with the accuracy and its most telling code.
+def _giveaways(codes: np.ndarray, labels: np.ndarray) -> list[tuple[float, int, int]]:
+    """Each class that the codes predict beyond chance, with the accuracy and its telling code.
 
     An image is taken for the class if, among all other images, its code is commoner in the class
-    than outside it. The odds are a Bayes factor of one rate per code against one rate for all.
+    than outside it.
     """
     totals, sizes = np.bincount(codes), np.bincount(labels)
-    if not (shared := np.flatnonzero(totals > 1)).size or len(totals) < 2:
-        return
+    shared, found = np.flatnonzero(totals > 1), []
+    jointly = _log_odds(codes, labels) > np.log(_ODDS)
     for label, own in enumerate(np.split(codes[np.argsort(labels)], sizes.cumsum()[:-1])):
         inside, outside = len(own), len(codes) - len(own)
         if min(inside, outside) < 2:
@@ -73,13 +74,21 @@ def _giveaways(codes: np.ndarray, labels: np.ndarray) -> Iterator[tuple[float, i
         # Ties, and codes that occur once, count as a toss of a coin.
         hits = a @ np.sign((a - 1) * outside - b * (inside - 1)) / inside
         passes = b @ np.sign((b - 1) * inside - a * (outside - 1)) / outside
-        if (accuracy := 0.5 + (hits + passes) / 4) < _ACCURACY:
-            continue
-        rate = inside / len(codes)
-        odds = betaln(a + rate, b + 1 - rate) - betaln(rate, 1 - rate)
-        odds -= a * np.log(rate) + b * np.log1p(-rate)
-        if odds.sum() > np.log(_ODDS * (len(sizes) - 1)):
-            yield accuracy, label, shared[np.argmax(a / inside - b / outside)]
+        if (accuracy := 0.5 + (hits + passes) / 4) >= _ACCURACY and (
+            jointly or _log_odds(codes, labels == label) > np.log(_ODDS * len(sizes))
+        ):
+            found.append((accuracy, label, shared[np.argmax(a / inside - b / outside)]))
+    return found
+
+
+def _log_odds(codes: np.ndarray, labels: np.ndarray) -> float:
+    """The Bayes factor of class shares that vary by code, against the same shares for all."""
+    shares = np.bincount(labels) / len(labels)
+    cells, counts = np.unique(codes * len(shares) + labels, return_counts=True)
+    own, weight = shares[cells % len(shares)], len(shares) / 2  # a Dirichlet prior about the shares
+    varying = gammaln(weight * own + counts) - gammaln(weight * own)
+    totals = gammaln(weight + np.bincount(codes)) - gammaln(weight)
+    return float((varying - counts * np.log(own)).sum() - totals.sum())
 
 
 def _cues(data: Dataset, names: Sequence[str], facts: np.ndarray) -> Iterator[Cue]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,7 @@ def readings(path: Path, encoding: str | None, notes: list[str]) -> dict[str, Ro
 
 
 def _filled(rows: Iterable[tuple[int, list[str]]]) -> Rows:
-    cleaned = ((line, [clean(cell) for cell in row]) for line, row in rows)
+    cleaned = ((line, [clean(cell.replace("\0", "")) for cell in row]) for line, row in rows)
     return [(line, row) for line, row in cleaned if any(row)]
 
 
@@ -88,15 +89,17 @@ def _workbook(path: Path, content: bytes) -> dict[str, Rows]:
 def _json_rows(path: Path, text: str) -> Rows:
     """One object a line, or one list of objects, which are then counted as its lines."""
     decoder = json.JSONDecoder(parse_int=str, parse_float=str)
-    whole = path.suffix.lower() == ".json" and text.lstrip().startswith("[")
+    whole = text.lstrip().startswith("[")
     records: dict[int, Any] = {}
-    for line, piece in enumerate([text] if whole else text.replace("\r", "").split("\n"), 1):
+    for line, piece in enumerate([text] if whole else re.split("\r\n?|\n", text), 1):
         try:
             if piece.strip():
                 records[line] = decoder.decode(piece)
         except json.JSONDecodeError as error:
-            where = f"{path}, line {line + error.lineno - 1},"
-            raise VitlibError(f"{where} is not a JSON object: {error.msg}.") from error
+            raise VitlibError(
+                f"{path}, line {line + error.lineno - 1}: {error.msg}. A JSON sheet has one "
+                "object a line, or is one list of objects."
+            ) from error
     if whole:
         records = dict(enumerate(records[1], 1))
     if odd := [line for line, record in records.items() if not isinstance(record, dict)]:

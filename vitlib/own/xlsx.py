@@ -23,8 +23,7 @@ def worksheets(content: bytes) -> dict[str, list[list[str]]]:
         rows: list[list[str]] = [[] for _ in range(sheet.max_row)]
         # Only the stored cells: one stray cell far away makes the whole rectangle enormous.
         for (row, column), cell in sorted(sheet._cells.items()):
-            if cell.value is not None:
-                _put(rows[row - 1], column - 1, shown(cell.value, cell.number_format))
+            _put(rows[row - 1], column - 1, shown(cell.value, cell.number_format))
         for area in sheet.merged_cells.ranges:  # one label, merged down over its files
             text = shown(area.start_cell.value, area.start_cell.number_format)
             for cells in rows[area.min_row : area.max_row]:
