@@ -274,15 +274,15 @@ def test_the_widget_draws_and_reads_again(page, store):
     widget = Widget(chosen(store))
     page.expose_function("ask", lambda: widget._handle_custom_msg("read", []) or widget.runs)
     page.evaluate(
-        """async ([source, runs]) => {
+        """async ([source, state]) => {
           const file = new Blob([source], {type: "text/javascript"});
           const module = await import(URL.createObjectURL(file));
           const heard = {};
-          const send = async () => { runs = await ask(); heard["change:runs"](); };
-          const model = {get: () => runs, on: (event, call) => (heard[event] = call), send};
+          const send = async () => { state.runs = await ask(); heard["change:runs"](); };
+          const model = {get: (key) => state[key], on: (key, call) => (heard[key] = call), send};
           module.default.render({model, el: document.body});
         }""",
-        [widget._esm, widget.runs],
+        [widget._esm, widget.get_state(["plotly", "runs"])],
     )
     page.locator(".scatterlayer .trace").first.wait_for(state="attached")
     add_run(store, "CNN", "scratch", "small", 3, 0.5)

@@ -14,12 +14,14 @@ from vitlib.report.browser.payload import chosen, payload
 
 
 class Widget(anywidget.AnyWidget):
-    _esm = f"{get_plotlyjs()};\n{assets.script('jupyter')}"
+    _esm = assets.script("jupyter")
     _css = assets.styles()
+    # Not part of the module: anywidget stops hearing the kernel if that takes seconds to load.
+    plotly = traitlets.Unicode().tag(sync=True)
     runs = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, stores: dict[str, Path]) -> None:
-        super().__init__(runs=payload(stores))
+        super().__init__(plotly=get_plotlyjs(), runs=payload(stores))
         self.stores = stores
         self.on_msg(self._read_again)
 

@@ -12,6 +12,7 @@ from vitlib.analysis.contrasts import cut_short
 from vitlib.errors import VitlibError
 from vitlib.files import digest, published_dir, store_root
 from vitlib.report import words
+from vitlib.report.blocks import note
 from vitlib.report.browser import settings
 from vitlib.report.confusion import confusion_table
 from vitlib.report.stores import PUBLISHED, YOURS, caveats, in_reading_order, roots
@@ -91,12 +92,17 @@ def _summed(condition: dict[str, Any], runs: pd.DataFrame) -> dict[str, Any]:
     done = runs.iloc[condition.pop("at")]
     if done.empty:
         return condition | {"interval": [], "notes": []}
+    notes = list(caveats(done))
+    if done["backgrounds"].notna().any():
+        notes.append(
+            note("Test images have unseen backgrounds; validation images do not.", "caption")
+        )
     return condition | {
         "interval": words.accuracy_interval(done),
         "fixed": bool((done["split"] == "fixed").all()),
         "unit": "fold" if (done["split"] == "folds").all() else "seed",
         "improving": bool(cut_short(done).mean() > 0.5),
-        "notes": [block.html for block in caveats(done)],
+        "notes": [block.html for block in notes],
     }
 
 

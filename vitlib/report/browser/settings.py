@@ -70,6 +70,8 @@ def in_words(run: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, st
         "Split": _SPLITS.get(run["split"], f"{run['split']} split"),
     }
     values = {column: run[column] for column in (*_COLUMNS, "batch_size")} | dict(options)
+    if run["split"] == "fixed":
+        del values["test_share"]
     for column, value in values.items():
         name = column.replace("_", " ")
         if column not in _PHRASES:

@@ -1,7 +1,8 @@
 // As a widget, the runs come from the kernel.
 
 export default {
-  render({ model, el: host }) {
+  async render({ model, el: host }) {
+    if (!window.Plotly) await import(URL.createObjectURL(new Blob([model.get("plotly")], { type: "text/javascript" })));
     const readAgain = () => {
       page.warn("Reading the runs… If this stays, the kernel is busy or has stopped.");
       model.send("read");
