@@ -20,6 +20,7 @@ sphinx:
     vitlib_offline: book/_ext
   config:
     bibtex_reference_style: author_year
+    html_context: {default_mode: auto}  # light or dark, as the reader's system is
     html_math_renderer: mathml
     html_show_sourcelink: false
     html_theme_options:
