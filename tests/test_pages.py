@@ -1,15 +1,17 @@
 """The book's theme and its PDF, on a small book with the real configuration."""
 
 import importlib.util
+import re
 import shutil
 
-import plotly.graph_objects as go
 import pytest
 import yaml
 from playwright.sync_api import expect
 from pypdf import PdfReader
 
 from helpers import BIN, ROOT, run
+from vitlib.report import figures
+from vitlib.report.blocks import table
 
 spec = importlib.util.spec_from_file_location("vitlib_pdf", ROOT / "book/_ext/vitlib_pdf.py")
 vitlib_pdf = importlib.util.module_from_spec(spec)
@@ -17,7 +19,12 @@ spec.loader.exec_module(vitlib_pdf)
 
 
 def chapter(name):
-    plot = go.Figure(go.Scatter(y=[1, 2]), {"xaxis_title": f"Axis of {name}", "height": 200})
+    trace = figures.line("Arm", [1, 2], [3, 4], {"color": "red"})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VITLIB_BOOK_PAGE", name)
+        views = {"Seen view": [trace], "Hidden view": [trace]}
+        (chart,) = figures.chart(views, f"Axis of {name}", "y", f"Chart {name}")
+    tables = table([{"n": 1}], "Hidden", folded=True), table([{"n": 1}], f"Numbers {name}")
     return f"""# Chapter {name}
 
 ## Result
@@ -25,13 +32,7 @@ def chapter(name):
 As in {{cite:t}}`known`.
 
 ```{{raw}} html
-<figure class="vl-figure"><select><option>Seen view<option>Hidden view</select>
-{plot.to_html(include_plotlyjs=False, full_html=False)}
-<figcaption>Chart {name}</figcaption></figure>
-<details><figure class="vl-tabular"><table></table><figcaption>Hidden</figcaption></figure>
-</details>
-<figure class="vl-tabular"><figcaption>Numbers {name}<span class="vl-downloads">Hidden</span>
-</figcaption><table><tr><td>1</td></tr></table></figure><p style="break-after: page">End</p>
+{chart.html}{tables[0].html}{tables[1].html}<p style="break-after: page">End</p>
 ```
 """
 
@@ -93,7 +94,7 @@ def test_the_pdf_numbers_what_it_prints_and_the_front_page_links_it(root, chromi
         (text,) = (page for page in pages if f"Axis of {name}" in page)
         assert f"Figure {place}. Chart {name}" in text and f"Table {place}. Numbers {name}" in text
         assert f"{place}.1 Result" in text and "Seen view" in text
-    assert "A source" in pages[-1] and "Hidden" not in "".join(pages)
+    assert "A source" in pages[-1] and not re.search("Hidden|CSV", "".join(pages))
 
     links = [each.get_object() for each in pdf.pages[0]["/Annots"]]
     assert all("/Dest" in link for link in links)  # none leads to a file on this computer

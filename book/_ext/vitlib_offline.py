@@ -1,6 +1,5 @@
 """Pages that need no network: plotly.js from its package, and formulas as MathML."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from sphinx.application import Sphinx
 def copy_plotly(app: Sphinx, config: Any) -> None:
     script = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"
     config.html_static_path = [*config.html_static_path, str(script)]
-    os.environ["VITLIB_BOOK"] = "1"  # tells the run browser not to bring a copy of its own
 
 
 def choose_scripts(app: Sphinx, page: str, template: str, context: dict, tree: Any) -> None:

@@ -18,15 +18,15 @@ PDF = "paper.pdf"
 MANUAL, KEPT = "Do it yourself", ("reproduce", "bibliography")
 ON_SCREEN_ONLY = (
     "details, .dropdown, .cell_input, .headerlink, .toctree-wrapper, .backrefs, "
-    ".vl-downloads, .vl-reproduce, .vl-pdf, .vl-yours, .vl-screen"
+    ".vl-downloads, .vl-reproduce:has(.download), .vl-pdf, .vl-screen, .caption-number"
 )
 WIDTH = 658  # of the text on an A4 page with the margins of paper.css, in CSS pixels
-_DRAWN = """() => [...document.querySelectorAll(".vl-figure")]
-  .every((figure) => figure.querySelector(".main-svg .cartesianlayer *, img"))"""
+_DRAWN = """() => [...document.querySelectorAll(".vl-plot")]
+  .every((plot) => plot.querySelector(".cartesianlayer *"))"""
 _NAME_THE_VIEWS = """() => document.querySelectorAll("select").forEach((menu) => {
-  const name = Object.assign(document.createElement("p"), {className: "view"});
+  const name = Object.assign(document.createElement("p"), {className: "vl-view"});
   name.textContent = menu.selectedOptions[0].text;
-  (menu.closest("label") ?? menu).replaceWith(name);
+  menu.replaceWith(name);
 })"""
 
 
@@ -41,7 +41,7 @@ def pages(toc: Path) -> list[str]:
 
 
 def article(html: Path, name: str) -> Tag:
-    page = BeautifulSoup((html / f"{name}.html").read_text("utf-8"), "html.parser")
+    page = _html((html / f"{name}.html").read_text("utf-8"))
     (found,) = page.select("article.bd-article")
     for element in found.select(ON_SCREEN_ONLY):
         element.extract()
@@ -52,22 +52,33 @@ def _from_root(page: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(posixpath.dirname(page), path))
 
 
+def _html(text: str) -> BeautifulSoup:
+    return BeautifulSoup(text, "html.parser")
+
+
+def caption_tables(page: Tag) -> None:
+    """A table may run over pages, so its caption goes first. Markdown's take their heading."""
+    for caption in page.select(".vl-tabular > figcaption, .vl-scroll + .vl-caption"):
+        caption.name = "caption"
+        caption.find_all_previous("table", limit=1)[0].insert(0, caption)
+    for table in page.select("table:not(:has(> caption))"):
+        heading = table.find_all_previous(["h1", "h2", "h3"], limit=1)[0].text
+        table.insert(0, _html(f"<caption>{escape(heading)}</caption>"))
+
+
 def number(articles: dict[str, Tag]) -> None:
     """Chapters after the front page, their sections, and figures and tables throughout."""
     counts = {"Figure": 0, "Table": 0}
     for place, (name, page) in enumerate(articles.items()):
+        caption_tables(page)
         if place and name != "bibliography":
             page.select("h1")[0].insert(0, f"{place}\u2003")
             for section, heading in enumerate(page.select("h2"), 1):
                 heading.insert(0, f"{place}.{section}\u2003")
-        for figure in page.select("figure:has(figcaption), table:has(> caption)"):
-            kind = "Table" if figure.name == "table" or figure.find("table") else "Figure"
+        for caption in page.select("caption, figcaption, .vl-pictures + .vl-caption, .flow + p"):
+            kind = "Table" if caption.name == "caption" else "Figure"
             counts[kind] += 1
-            caption = figure.select("figcaption, caption")[0]
-            for own in caption.select(".caption-number"):  # Sphinx's, which skips the outputs
-                own.extract()
-            label = BeautifulSoup(f"<b>{kind} {counts[kind]}.</b> ", "html.parser")
-            (caption.select_one("p") or caption).insert(0, label)
+            caption.insert(0, _html(f"<b>{kind} {counts[kind]}.</b> "))
 
 
 def link(articles: dict[str, Tag]) -> None:
@@ -102,8 +113,8 @@ def paper(root: Path) -> str:
         for name in others
     )
     byline = f'<p class="byline">{escape(config["author"])}, {escape(config["copyright"])}</p>'
-    articles[front].select("h1")[0].insert_after(BeautifulSoup(byline, "html.parser"))
-    articles[front].append(BeautifulSoup(f"<nav><h2>Contents</h2>{entries}</nav>", "html.parser"))
+    articles[front].select("h1")[0].insert_after(_html(byline))
+    articles[front].append(_html(f"<nav><h2>Contents</h2>{entries}</nav>"))
     link(articles)
     return (
         f'<!doctype html><html lang="en" data-theme="light"><meta charset="utf-8">'

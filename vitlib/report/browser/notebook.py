@@ -1,6 +1,5 @@
 """The run browser as a notebook's output: a widget, or plain HTML that needs no kernel."""
 
-import os
 from pathlib import Path
 
 import anywidget
@@ -8,6 +7,7 @@ import traitlets
 from IPython.display import display
 from plotly.offline import get_plotlyjs
 
+from vitlib.files import book_page
 from vitlib.report.blocks import Block
 from vitlib.report.browser import assets
 from vitlib.report.browser.payload import chosen, payload
@@ -35,7 +35,7 @@ class Widget(anywidget.AnyWidget):
 
 def static_page(stores: dict[str, Path]) -> Block:
     """The book loads plotly.js once for all its pages; anywhere else the output carries it."""
-    library = "" if os.environ.get("VITLIB_BOOK") else f"<script>{get_plotlyjs()}</script>"
+    library = "" if book_page() else f"<script>{get_plotlyjs()}</script>"
     return Block(
         f"<style>{assets.styles()}</style>{library}"
         f'<div class="vl-static"><script type="application/json">{payload(stores)}</script></div>'

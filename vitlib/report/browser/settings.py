@@ -23,7 +23,7 @@ _PHRASES: dict[str, tuple[str, str, Any, str]] = {
     "lr_scale": ("Learning rate", "learning rate × {:g}", 1, "the recipe's learning rate"),
     "max_epochs": ("Most epochs", "epoch cap {}", None, ""),
     "batch_size": ("Batch size", "batches of {}", None, ""),
-    "batch_norm": ("BatchNorm", "BatchNorm in {} mode", None, "BatchNorm as usual"),
+    "batch_norm": ("BatchNorm", "BatchNorm in {} mode", "eval", "BatchNorm as usual"),
     "head_scale": ("Head's scale", "head scaled by {}", None, "the usual head"),
     "backgrounds": ("Backgrounds", "backgrounds: {}", None, "no backgrounds"),
     "blend": ("Blend", "{} blend", LENET["blend"], "alpha blend"),
