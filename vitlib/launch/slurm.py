@@ -26,7 +26,7 @@ from vitlib.progress import say
 from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
 
-_LEDGER = "jobs.json"
+_LOGS, _LEDGER = ".slurm", "jobs.json"
 _MOST_PER_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
 # A variable SBATCH_X overrides the script. These would undo what every job relies on or is given.
 _OURS = (
@@ -106,7 +106,7 @@ def _queued() -> set[str] | None:
 
 
 def run_on_slurm(jobs: Sequence[Job], store: Store, device: str, resources: Resources) -> None:
-    since, logs = time.time(), store.root / ".slurm"
+    since, logs = time.time(), store.root / _LOGS
     logs.mkdir(parents=True, exist_ok=True)
     if resources.gpus and device == "auto":  # a node whose GPU is unusable must say so
         device = "cuda"
@@ -123,17 +123,18 @@ def run_on_slurm(jobs: Sequence[Job], store: Store, device: str, resources: Reso
         lines = [_lost(job, store, logs / f"{tickets[job.spec.run_id]}_0_log.err") for job in lost]
         say(f"These jobs left Slurm without a result; see their logs:{listing(lines)}")
     with FileLock(logs / "lock"), suppress(VitlibError):
-        _still_queued(logs)
+        _still_queued(store, since)
 
 
-def _still_queued(logs: Path) -> dict[str, str]:
-    """The Slurm job id of each run that waits or runs. Once there is none, the parcels go."""
+def _still_queued(store: Store, since: float) -> dict[str, str]:
+    """The Slurm job id of each run in the queue. Once all of them have ended, the parcels go."""
+    logs = store.root / _LOGS
     queued, ledger = _queued(), logs / _LEDGER
     if queued is None:
         raise VitlibError("Slurm does not answer `squeue`. Try again when it does.")
     earlier = json.loads(ledger.read_text()) if ledger.exists() else {}
     tickets = {run_id: ticket for run_id, ticket in earlier.items() if ticket in queued}
-    if not tickets:
+    if all(store.has_ended(run_id, since) for run_id in tickets):
         for parcel in logs.glob("*.parcel"):
             parcel.unlink()
     return tickets
@@ -171,8 +172,8 @@ def _submit(
     jobs: Sequence[Job], store: Store, device: str, resources: Resources, since: float
 ) -> dict[str, str]:
     """Each run's Slurm job id. Runs that are still queued from an earlier command keep theirs."""
-    logs = store.root / ".slurm"
-    tickets = _still_queued(logs)
+    logs = store.root / _LOGS
+    tickets = _still_queued(store, since)
     new = [job for job in jobs if job.spec.run_id not in tickets]
     if len(new) < len(jobs):
         say(f"Reattached to {len(jobs) - len(new)} runs in Slurm's queue.")

@@ -76,7 +76,7 @@ class Extractor:
             start = clock(self.device)
             values = self.forward(images).reshape(len(images), -1)
             cost = (clock(self.device) - start) / len(images)
-            return np.hstack([values, np.tile(np.float32([cost, self._machine]), (len(images), 1))])
+            return np.hstack([values, np.full((len(images), 2), [cost, self._machine], np.float32)])
 
         def read(positions: np.ndarray) -> np.ndarray:
             return rows.read([keys[i] for i in positions])[:, :-2].reshape(-1, *self._shape)
