@@ -2,6 +2,8 @@
 
 import platform
 import subprocess
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cache
@@ -13,10 +15,12 @@ import numpy as np
 import torch
 
 from vitlib.data.baselines import no_pixel_accuracies
+from vitlib.models.backbones import Head
 from vitlib.runs.spec import Job
 from vitlib.runs.store import CHECKPOINT, Store
 from vitlib.training.device import clock, hardware, reusing_memory
-from vitlib.training.loop import Diverged, Trainer
+from vitlib.training.loop import Diverged, Examples, History, Trainer
+from vitlib.training.setup import Setup
 from vitlib.training.setups import set_up
 
 
@@ -54,25 +58,49 @@ def train_job(job: Job, store: Store, device_name: str) -> str:
     return f"FAILED, {cause}"
 
 
+def fit(
+    job: Job, setup: Setup, device: torch.device, checkpoint: Path
+) -> tuple[History, Callable[[Examples], torch.Tensor]]:
+    """Train ``setup.model``. Returns the curves, and a function from examples to their logits."""
+    spec, model = job.spec, setup.model
+    balanced = spec.options.get("class_weights") == "balanced"
+    if spec.recipe.optimizer == "lbfgs":
+        from vitlib.training.logistic import fit_logistic
+
+        assert isinstance(model, Head) and job.dataset.groups is not None
+        groups = job.dataset.groups[job.split.train]
+        history = fit_logistic(model.to(device), setup.train, groups, balanced)
+        return history, lambda some: model(some.inputs(torch.arange(len(some)))).detach()
+    trainer = Trainer(model, spec.recipe, device)
+    watched = setup.tests["test"] if job.backgrounds else None
+    with ExitStack() as training:
+        if balanced:  # given the classes' shares for free, the model learns without them
+            prior = setup.train.labels.bincount().log().to(device)
+            training.enter_context(model.register_forward_hook(lambda _m, _x, out: out + prior))
+        history = trainer.fit(
+            setup.train, setup.val, spec.seed, checkpoint, hardware(device), watched
+        )
+    return history, trainer.logits
+
+
 def _train(job: Job, folder: Path, device: torch.device) -> tuple[dict[str, Any], dict[str, Any]]:
     spec, software = job.spec, _software()
     setup = set_up(job, device)
-    trainer = Trainer(setup.model, spec.recipe, device)
-    watched = setup.tests["test"] if job.backgrounds else None
-    history = trainer.fit(
-        setup.train, setup.val, spec.seed, folder / CHECKPOINT, hardware(device), watched
-    )
+    history, logits_of = fit(job, setup, device, folder / CHECKPOINT)
 
     labels = job.dataset.labels[job.split.test]
     arrays = {"index": job.split.test.astype(np.int32), "label": labels.astype(np.int16)}
     result: dict[str, Any] = {}
     start = clock(device)
     for name, examples in setup.tests.items():
-        confidence, predicted = trainer.logits(examples).softmax(1).cpu().max(1)
+        logits = logits_of(examples).cpu()
+        confidence, predicted = logits.softmax(1).max(1)
         result[f"{name}_accuracy"] = float((predicted.numpy() == labels).mean())
         arrays["predicted" if name == "test" else f"predicted_{name}"] = predicted.short().numpy()
         if name == "test" and job.weights is not None:
             arrays["confidence"] = confidence.half().numpy()
+        if spec.split == "folds":
+            arrays["logits"] = logits.numpy()
     per_image = (clock(device) - start) / len(labels) / len(setup.tests)
     per_image += setup.feature_seconds / (len(setup.train) + len(setup.val))
     result |= no_pixel_accuracies(job.dataset, job.split)
