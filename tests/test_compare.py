@@ -1,14 +1,20 @@
 import csv
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
+import torch
+from PIL import Image
+from typer.testing import CliRunner
 
-from helpers import BIN, class_folders, papermill_command, run, texture
-from vitlib import compare, load_model, load_runs
+from helpers import BIN, ROOT, class_folders, papermill_command, run, texture
+from vitlib import compare, load_model, load_runs, read_image
+from vitlib.cli import app
 from vitlib.errors import VitlibError
-from vitlib.own.report import Arm, verdict
 from vitlib.runs.store import read_predictions
 from vitlib.training.features import Extractor
 
@@ -17,6 +23,19 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 def snapshot(root):
     return {path: path.stat().st_mtime_ns for path in (root, *root.rglob("*"))}
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def tinted(root, counts, seed=0, strength=100):
+    for index, (name, count) in enumerate(counts.items()):
+        (root / name).mkdir(parents=True)
+        for number in range(count):
+            picture = texture([seed, index, number], tint=np.roll([strength, 0, 0], -index))
+            picture.save(root / name / f"{number}.png")
+    return root
 
 
 def test_compare_report_and_predict(tiny, tmp_path, page):
@@ -28,30 +47,46 @@ def test_compare_report_and_predict(tiny, tmp_path, page):
         compare(root, out="out", **tiny)
     assert not (tmp_path / "out").exists()
 
-    result = compare(root, out="out", skip_unreadable=True, learning_curve=True, epochs=5, **tiny)
-    assert snapshot(root) == before
+    result = compare(root, out="out", skip_unreadable=True, learning_curve=True, folds=3, **tiny)
+    assert snapshot(root) == before and result.test_accuracy is None
     runs = load_runs("out")
-    assert len(runs) == 2 * 5 * 4 and len(pd.read_csv("out/results.csv")) == 10
+    assert len(runs) == 2 * 3 * 4 and len(pd.read_csv("out/results.csv")) == 6
     for _, own in runs.groupby("condition"):
         tested = np.concatenate([read_predictions(folder)["index"] for folder in own["folder"]])
         assert sorted(tested) == list(range(31))
+    review = pd.read_csv("out/review.csv")
+    assert list(review) == ["file", "label", "predicted", "label_probability"] and len(review) == 31
+    assert review.iloc[0].tolist()[:3] == [f"{MARKUP}/mislabelled.png", MARKUP, "'=1+1"]
+    assert review["label_probability"].is_monotonic_increasing
 
+    page.set_viewport_size({"width": 390, "height": 800})
     page.goto(result.report.as_uri())
     text = page.inner_text("body")
     assert result.verdict in text and MARKUP in text and "broken.jpg" in text
+    assert "†" not in text and "shortcut" not in text.lower()
     assert "mislabelled.png" in page.inner_text(".vl-pictures")
-    assert (
-        page.locator("img[onerror]").count() == 0
-        and page.locator(".scatterlayer .trace").count() == 2
+    assert page.locator("img[onerror]").count() == 0 and not page.faults
+    assert page.locator(".vl-line").count() == 3  # two learning curves, and coverage
+    assert page.locator("img[alt^='for ']").count() == 2 * 3  # heat maps: backbones × examples
+    too_wide = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).length"
+    assert page.eval_on_selector_all("html, .vl-scroll", too_wide) == 0
+    latex, bibtex, _ = page.locator("pre").all_inner_texts()
+    cited = ",".join(re.findall(r"\\cite\{(.*?)\}", latex)).split(",")
+    assert set(cited) == set(re.findall(r"@\w+\{(\w+),", bibtex)) and not re.search(
+        r"[^\\]%", latex
     )
-    assert not page.faults
 
     texture(900, tint=(100, 0, 0)).save("red.png")
     texture(901, tint=(0, 0, 100)).save("blue.jpg")
-    assert load_model("out").predict(["red.png", "blue.jpg"])["class"].tolist() == ["=1+1", MARKUP]
-    output = run(BIN / "vitlib", "predict", "out", "red.png", check=True).stdout
-    (row,) = csv.DictReader(output.splitlines())
-    assert row["class"] == "'=1+1" and 0.5 < float(row["probability"]) <= 1
+    Image.new("RGB", (40, 40), "lime").save("other.png")
+    table = load_model("out").predict(["red.png", "blue.jpg", "other.png"])
+    assert table["class"].tolist()[:2] == ["=1+1", MARKUP]
+    assert table["unfamiliar"].tolist() == [False, False, True]
+    for least, name in ((0.5, "'=1+1"), (1, "")):
+        output = command("predict", "out", "red.png", "--min-probability", least).stdout
+        (row,) = csv.DictReader(output.splitlines())
+        assert list(row) == ["file", "class", "probability", "unfamiliar"]
+        assert row["class"] == name and 0.5 < float(row["probability"]) < 1
 
 
 def test_groups_and_copies_never_straddle_and_only_a_changed_image_is_recomputed(
@@ -65,7 +100,7 @@ def test_groups_and_copies_never_straddle_and_only_a_changed_image_is_recomputed
         f"{f.relative_to(root)},{f.parent.name},{p}" for f, p in zip(files, patients, strict=True)
     )
     (tmp_path / "s.csv").write_text("\n".join(["file,label,patient", *rows]))
-    compare(root, "s.csv", "out", group="patient", epochs=1, **tiny)
+    compare(root, "s.csv", "out", group="patient", **tiny)
     fold = {
         i: r.seed
         for r in load_runs("out").itertuples()
@@ -79,38 +114,169 @@ def test_groups_and_copies_never_straddle_and_only_a_changed_image_is_recomputed
     seen, forward = [], Extractor.forward
     monkeypatch.setattr(Extractor, "forward", lambda s, x: seen.append(len(x)) or forward(s, x))
     texture(4242).save(root / "blue/3.png")
-    result = compare(root, "s.csv", "out", group="patient", epochs=1, **tiny)
+    result = compare(root, "s.csv", "out", group="patient", **tiny)
     assert seen == [1, 1] and len(result.results) == 10 and len(load_runs("out")) == 20
 
 
-def test_fine_tuned_model_is_saved_whole(tiny, tmp_path):
-    root = class_folders(tmp_path / "own", count=6)
+def test_shares_are_pooled_over_images_when_one_group_is_large_and_hard(tiny, tmp_path):
+    root = tinted(tmp_path / "own", {"red": 12, "blue": 12})
+    for number in range(36):
+        texture(500 + number).save(root / ("red", "blue", "blue")[number % 3] / f"big_{number}.png")
+    result = compare(root, out="out", group=r"name:(big|\d+)", folds=3, **tiny)
+    runs = result.results[result.results["arm"] == result.results["arm"][0]]
+    for column, phrase in (
+        ("test_accuracy", "{} of images right"),
+        ("majority_accuracy", "gets {}"),
+    ):
+        pooled = np.average(runs[column], weights=runs["n_test"])
+        assert abs(pooled - runs[column].mean()) > 0.03
+        assert phrase.format(f"{pooled:.1%}") in result.verdict
+
+
+def test_advice_model_and_pictures_agree_and_keep_overrides(tiny, tmp_path):
+    import safetensors.torch
+
+    blind = shutil.copytree(tiny["cnn"], tmp_path / "blind") / "model.safetensors"
+    weights = safetensors.torch.load_file(blind)
+    safetensors.torch.save_file({name: 0 * value for name, value in weights.items()}, blind)
+    root, options = class_folders(tmp_path / "own"), tiny | {"cnn": str(blind.parent), "folds": 3}
+    for keep, name, opening in (
+        (None, "ViT frozen (tiny-vit)", "is the best choice"),
+        ("cnn", "CNN frozen (blind)", "is the saved model, as you chose"),
+    ):
+        result = compare(root, out="out", keep=keep, **options)
+        assert result.verdict.startswith(f"{name} {opening}")
+        assert "by 50.0 points of accuracy, and won 3 of 3 folds" in result.verdict
+        assert ("not clearly better" in result.verdict) == bool(keep)
+        assert f"({load_model('out').backbone.name})" in name
+        assert f"{name}, class by class" in result.report.read_text()
+    with pytest.raises(VitlibError, match="fits no model"):
+        compare(root, out="out", keep="cnn,scratch", **options)
+
+
+def test_hold_out_inside_the_folder_is_scored_and_never_trained_on(tiny, tmp_path):
+    tinted(tmp_path / "own/train", {"a": 15, "b": 15, "c": 15}, strength=15)
+    test = tinted(tmp_path / "own/test", {"a": 1, "b": 10, "c": 10}, seed=1, strength=15)
+    shutil.rmtree(test / "a")  # so that its classes are numbered otherwise
+    read = Image.open("own/train/b/3.png")
+    read.transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(test / "b/flipped.png")
+    result = compare("own", out="out", test=test, folds=3, **tiny)
+    assert result.results["n_test"].sum() == 2 * 45
+
+    files = sorted(test.glob("*/*"))
+    right = load_model("out").predict(files)["class"] == [path.parent.name for path in files]
+    assert result.test_accuracy == pytest.approx(right.mean()) and 0.4 < right.mean() < 1
+    assert f"hold-out of 21, it gets {right.mean():.1%}" in result.verdict
+    assert "Copies of training images make up 1 of" in result.verdict
+    assert re.search(r"b/flipped\.png</td><td[^>]*>train/b/3\.png", result.report.read_text())
+
+    rows = [f"{path.parent.name}/{path.name},{'bc'[path.parent.name == 'b']}" for path in files]
+    Path("swapped.csv").write_text("\n".join(["file,label", *rows]))
+    model = Path("out/model.safetensors").read_bytes()
+    swapped = compare("own", out="out", test=test, test_labels="swapped.csv", folds=3, **tiny)
+    assert swapped.test_accuracy <= 1 - result.test_accuracy + 1e-9
+    assert Path("out/model.safetensors").read_bytes() == model
+
+    (test / "c").rename(test / "d")
+    with pytest.raises(VitlibError, match=r"training images lack:\s+d"):
+        compare("own", out="new", test=test, **tiny)
+    assert not Path("new").exists()
+
+
+@pytest.mark.parametrize("recipe", ["tuned", "thesis"])
+def test_balanced_metric_finds_the_rare_class(recipe, tiny, tmp_path):
+    root = tinted(tmp_path / "own", {"common": 72, "rare": 8}, strength=8)
+    found = {}
+    for metric in ("accuracy", "balanced"):
+        result = compare(root, out="out", metric=metric, recipe=recipe, epochs=10, folds=2, **tiny)
+        found[metric] = (pd.read_csv("out/review.csv")["predicted"] == "rare").sum()
+    assert found["balanced"] > found["accuracy"] and "balanced accuracy" in result.verdict
+    assert load_runs("out").groupby("condition").size().tolist() == [2] * 4
+
+
+@pytest.mark.parametrize("mode", ["top", "scratch"])
+def test_trained_backbone_is_saved_whole(mode, tiny, tmp_path):
+    root, test = class_folders(tmp_path / "own", count=6), tmp_path / "test"
+    files = sorted(tinted(test, {"red": 4, "blue": 4}).glob("*/*"))
     own = shutil.copytree(tiny["cnn"], tmp_path / "weights")
-    compare(root, out="out", arms="scratch", epochs=1, folds=3, **tiny | {"cnn": str(own)})
+    options = tiny | {"cnn": str(own), "epochs": 1, "folds": 2}
+    result = compare(root, out="out", arms=mode, keep="cnn", test=test, **options)
     shutil.rmtree(own)
-    assert load_model("out").probabilities([root / "red/0.png"]).sum() == pytest.approx(1)
+    right = load_model("out").predict(files)["class"] == [path.parent.name for path in files]
+    assert result.test_accuracy == right.mean() and set(result.results["mode"]) == {mode}
 
 
-def test_output_inside_the_images_is_refused(tmp_path):
-    with pytest.raises(VitlibError, match="never writes"):
-        compare(class_folders(tmp_path / "own"), out="own/result")
+def test_the_model_keeps_the_scale_of_deep_images(tiny, tmp_path):
+    """Scaled one by one, 900 of 10 bits and 3,600 of 12 would look alike."""
+    rng = np.random.default_rng(0)
+    for name, level in (("dim", 900), ("bright", 3600)):
+        Path("own", name).mkdir(parents=True)
+        for number in range(6):
+            pixels = level * rng.uniform(0.7, 1, (32, 32))
+            tifffile.imwrite(f"own/{name}/{number}.tif", pixels.astype(np.uint16))
+    compare("own", out="out", folds=2, **tiny)
+    table = load_model("out").predict(["own/dim/0.tif", "own/bright/0.tif"])
+    assert table["class"].tolist() == ["dim", "bright"]
+
+
+@pytest.mark.parametrize("shape", [(300, 90), (300, 32), (9, 20), (32, 32)])
+def test_a_tensor_and_its_file_agree(shape):
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)).save("a.png")
+    model = load_model(ROOT / "tests/formats/1")
+    direct = model(torch.tensor(read_image("a.png"))[None]).softmax(1).detach().numpy()
+    assert direct == pytest.approx(model.probabilities(["a.png"]), abs=1e-6)
+
+
+def test_predict_names_the_files_that_it_ignores(tmp_path):
+    root = class_folders(tmp_path / "new", count=1)
+    (root / "scan.dcm").write_bytes(bytes(128) + b"DICM")
+    result = command("predict", ROOT / "tests/formats/1", root)
+    assert len(result.stdout.splitlines()) == 3 and "scan.dcm" in result.stderr
+
+
+@pytest.mark.parametrize("keep", ["vit", "cnn"])
+def test_onnx_file_gives_the_models_probabilities(keep, tiny, tmp_path):
+    import onnxruntime
+
+    compare(class_folders(tmp_path / "own", count=5), out="out", keep=keep, folds=2, **tiny)
+    Path("m.onnx").write_bytes(b"\x08\x0a\x12\x06vitlib, from an earlier export")
+    command("export", "out", "--onnx", "m.onnx")
+    content = Path("m.onnx").read_bytes()
+    assert content[2:10] == b"\x12\x06vitlib" and b"site-packages" not in content
+    session = onnxruntime.InferenceSession(content)
+    facts = session.get_modelmeta().custom_metadata_map
+    assert facts == {"classes": '["blue", "red"]', "image_size": "32"}
+    files = [f"{seed}.png" for seed in range(7)]
+    for seed, name in enumerate(files):
+        texture(seed, 32, (15 * seed, 0, 90 - 15 * seed)).save(name)
+    (found,) = session.run(None, {"images": np.stack([read_image(name) for name in files])})
+    assert found == pytest.approx(load_model("out").probabilities(files), abs=1e-3)
+    assert np.ptp(found[:, 0]) > 0.5
+
+
+def test_an_export_that_disagrees_is_not_written(monkeypatch):
+    from vitlib.own import export
+
+    monkeypatch.setattr(export, "_convert", lambda *_: b"")
+    monkeypatch.setattr(export, "_disagreement", lambda *_: float("nan"))
+    with pytest.raises(VitlibError, match="nothing was written"):
+        command("export", ROOT / "tests/formats/1", "--onnx", "m.onnx")
+    assert not Path("m.onnx").exists()
 
 
 @pytest.mark.parametrize(
-    "second, words",
+    "options, words",
     [
-        ([0.5, 0.52, 0.51, 0.5, 0.49], "A is the best choice"),
-        ([0.8, 0.95, 0.85, 0.9, 0.9], "Too close to call"),
-        ([0.9, 0.91, 0.92, 0.9, 0.93], "Too close to call"),
+        ({"out": "own/result"}, "never writes"),
+        ({"test": "held", "out": "held/result"}, "never writes"),
+        ({"test_labels": "s.csv"}, "Name their folder"),
+        ({"test": "absent"}, "--test: There is no folder"),
+        ({"metric": "balance"}, "Did you mean 'balanced'"),
     ],
 )
-def test_verdict_in_plain_words(second, words):
-    facts = {"seed": range(5), "split": "folds", "n_train": 64, "n_val": 16, "n_test": 20}
-    arms = [
-        Arm(name, pd.DataFrame(facts | {"test_accuracy": scores, "majority_accuracy": 0.95}), None)
-        for name, scores in (("A", [0.9, 0.91, 0.92, 0.9, 0.93]), ("B", second))
-    ]
-    assert verdict(arms).startswith(words) and "no model is clearly better" in verdict(arms)
+def test_bad_options_stop_before_any_work(options, words, tmp_path):
+    with pytest.raises(VitlibError, match=words):
+        compare(class_folders(tmp_path / "own", count=1), **options)
 
 
 def test_check_command(tmp_path):
@@ -125,7 +291,16 @@ def test_check_command(tmp_path):
     )
 
 
+def test_notebook_takes_every_option_of_compare():
+    import inspect
+
+    import papermill
+
+    taken = papermill.inspect_notebook(str(ROOT / "notebooks/your_images.ipynb"))
+    assert set(taken) - {"profile", "train"} == set(inspect.signature(compare).parameters)
+
+
 def test_notebook_without_a_folder_uses_a_marked_standin(tiny):
-    result = run(*papermill_command("your_images", epochs=1, **tiny))
+    result = run(*papermill_command("your_images", near_duplicates="false", folds=2, **tiny))
     assert result.returncode == 0, result.stdout
-    assert len(load_runs()) == 10 and load_runs()["synthetic"].all()
+    assert len(load_runs()) == 4 and load_runs()["synthetic"].all()

@@ -1,4 +1,4 @@
-"""Stored formats. tests/formats/N holds what release N wrote, and is never regenerated."""
+"""Stored formats. tests/formats holds what each release wrote, and is never regenerated."""
 
 import csv
 import json
@@ -8,7 +8,7 @@ import pytest
 import safetensors.torch
 
 from helpers import BIN, ROOT, fake_record, run, texture
-from vitlib import load_model, load_runs
+from vitlib import compare, load_model, load_runs
 from vitlib.errors import VitlibError
 from vitlib.runs.frame import PUBLIC, load_with_failures
 from vitlib.runs.store import read_predictions
@@ -27,11 +27,32 @@ def test_format_1_records_open():
     ]
 
 
-def test_format_1_model_opens_and_predicts_as_it_did(tmp_path):
+@pytest.mark.parametrize("number, more", [("1", []), ("2", ["unfamiliar"])])
+def test_a_model_of_each_format_opens_and_predicts_as_it_did(number, more):
     texture(0).save("a.png")
-    model, expected = load_model(FORMAT_1), json.loads((FORMAT_1 / "expected.json").read_text())
+    folder = FORMAT_1.with_name(number)
+    model, expected = load_model(folder), json.loads((folder / "expected.json").read_text())
     assert model.classes == expected["classes"]
     assert model.probabilities(["a.png"])[0] == pytest.approx(expected["probabilities"], abs=1e-3)
+    assert list(model.predict("a.png")) == ["file", "class", "probability", *more]
+
+
+def test_a_finished_comparison_of_format_1_is_found_and_nothing_is_trained(tmp_path, monkeypatch):
+    shutil.copytree(FORMAT_1.with_name("compare-1"), tmp_path, dirs_exist_ok=True)
+    out, files = tmp_path / "runs/compare-images", sorted(tmp_path.glob("images/*/*"))
+    before, chances = load_runs(out), load_model(out).probabilities(files)
+    monkeypatch.setattr("vitlib.training.loop.Trainer.fit", None)
+    options = {"image_size": 16, "folds": 3, "epochs": 2, "arms": "frozen,regular"}
+    result = compare("images", vit="./net", cnn="./net", keep="cnn,frozen", **options)
+    assert result.out == out and load_runs(out).equals(before)
+    assert set(result.results["run_id"]) == set(before["run_id"]) and len(before) == 4 * 3
+    assert load_model(out).probabilities(files) == pytest.approx(chances)
+    assert len((out / "review.csv").read_text().splitlines()) == 1 + len(files)
+
+    # Another folder of that name leaves it alone, although the store names no source.
+    (out / ".source").unlink()
+    other = shutil.copytree("images", "other/images", ignore=shutil.ignore_patterns("5.png"))
+    assert compare(other, vit="./net", cnn="./net", image_size=16, folds=2).out != out
 
 
 def test_format_1_ids_are_still_computed_alike():
@@ -47,10 +68,10 @@ def test_format_1_ids_are_still_computed_alike():
 
 def test_newer_formats_are_refused(tmp_path):
     (tmp_path / "new/x").mkdir(parents=True)
-    (tmp_path / "new/x/record.json").write_text('{"format": 2}')
-    safetensors.torch.save_file({}, tmp_path / "new/model.safetensors", {"vitlib": '{"format": 2}'})
+    (tmp_path / "new/x/record.json").write_text('{"format": 9}')
+    safetensors.torch.save_file({}, tmp_path / "new/model.safetensors", {"vitlib": '{"format": 9}'})
     for load in (load_runs, load_model):
-        with pytest.raises(VitlibError, match=r"format 2.*Upgrade vitlib"):
+        with pytest.raises(VitlibError, match=r"format 9.*Upgrade vitlib"):
             load(tmp_path / "new")
 
 

@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from vitlib.cli.options import Column, Encoding, Folds, Group, Images, Labels, Near, Skip
-from vitlib.cli.output import write_csv
+from vitlib.cli.output import csv_writer
 from vitlib.errors import VitlibError, listing
+
+Saved = Annotated[Path, typer.Argument(help="The --out folder of `vitlib compare`.")]
 
 
 def compare(
@@ -16,15 +18,27 @@ def compare(
     labels: Labels = None,
     out: Annotated[Path | None, typer.Option(help="For the runs, report and model.")] = None,
     group: Group = None,
+    test: Annotated[
+        Path | None, typer.Option(help="A folder of images on which to score the saved model.")
+    ] = None,
+    test_labels: Annotated[
+        list[Path] | None, typer.Option(help="Their label sheet; repeatable.")
+    ] = None,
+    metric: Annotated[
+        str, typer.Option(help="accuracy, or balanced: every class counts the same.")
+    ] = "accuracy",
+    keep: Annotated[
+        str | None, typer.Option(help="Save this model, not the best: vit, cnn, a mode or a name.")
+    ] = None,
     vit: Annotated[str | None, typer.Option(help="In place of facebook/dinov2-small.")] = None,
     cnn: Annotated[str | None, typer.Option(help="In place of resnet18.a1_in1k.")] = None,
     model: Annotated[
         list[str] | None, typer.Option(help="A further timm or transformers backbone; repeatable.")
     ] = None,
-    arms: Annotated[str, typer.Option(help="Any of frozen,regular,scratch.")] = "frozen",
+    arms: Annotated[str, typer.Option(help="Any of frozen,top,regular,scratch.")] = "frozen",
     image_size: int = 224,
     recipe: Annotated[str, typer.Option(help="tuned or thesis.")] = "tuned",
-    epochs: Annotated[int, typer.Option(help="At most.")] = 30,
+    epochs: Annotated[int, typer.Option(help="At most, for arms that train the backbone.")] = 30,
     folds: Folds = 5,
     learning_curve: Annotated[
         bool, typer.Option("--learning-curve", help="Also train on ⅛, ¼ and ½ of the images.")
@@ -44,16 +58,36 @@ def compare(
 
 
 def predict(
-    folder: Annotated[Path, typer.Argument(help="The --out folder of `vitlib compare`.")],
+    folder: Saved,
     images: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
     out: Annotated[Path, typer.Option(help="The CSV file; - for stdout.")] = Path("-"),
+    min_probability: Annotated[
+        float, typer.Option(min=0, max=1, help="Below it, leave the class empty.")
+    ] = 0,
     skip_unreadable: Skip = False,
 ) -> None:
-    """Write each image's class and its probability, as CSV."""
+    """Write each image's class, its probability, and whether it is unfamiliar, as CSV."""
+    write = csv_writer(out, "file,class,probability(,unfamiliar)?\r\n", images)
+    paths = _readable(images, skip_unreadable)
+    from vitlib.models.saved import load_model
+    from vitlib.report.export import to_csv
+
+    write(to_csv(load_model(folder).predict(paths, min_probability)))
+
+
+def _readable(images: list[Path], skip_unreadable: bool) -> list[Path]:
     from vitlib.own.audit import unreadable_among
     from vitlib.own.scan import scan
 
-    paths = [p for path in images for p in (scan(path).images if path.is_dir() else [path])]
+    paths = []
+    for path in images:
+        if path.is_dir():
+            found = scan(path)
+            paths += [*found.images, *found.broken]
+            for line in found.ignored(path):
+                print(line, file=sys.stderr)
+        else:
+            paths.append(path)
     if errors := unreadable_among(paths):
         if not skip_unreadable:
             remedy = "Replace them, or pass --skip-unreadable."
@@ -63,12 +97,17 @@ def predict(
         print(f"Skipped:{listing(errors.values(), len(errors))}", file=sys.stderr)
     if not (paths := [path for path in paths if path not in errors]):
         raise VitlibError("There are no images to classify. Check the paths.")
-    if out.is_dir() or (out.exists() and out.resolve() in {path.resolve() for path in paths}):
-        raise VitlibError(f"--out {out} is a folder, or one of the images. Name a CSV file.")
-    from vitlib.models.saved import load_model
-    from vitlib.report.export import to_csv
-
-    write_csv(out, to_csv(load_model(folder).predict(paths)))
+    return paths
 
 
-COMMANDS = (compare, predict)
+def export(
+    folder: Saved, onnx: Annotated[Path, typer.Option(help="The ONNX file to write.")]
+) -> None:
+    """Write the saved model as one ONNX file, from uint8 images to probabilities."""
+    from vitlib.own.export import export_onnx
+
+    error = export_onnx(folder, onnx)
+    print(f"Wrote {onnx}. In ONNX Runtime, its probabilities are within {error:.1g} of torch's.")
+
+
+COMMANDS = (compare, predict, export)

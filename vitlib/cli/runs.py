@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vitlib.cli.output import write_csv
+from vitlib.cli.output import csv_writer
 
 Store = Annotated[Path | None, typer.Argument(help="A run store; by default VITLIB_RUNS.")]
 
@@ -23,6 +23,6 @@ def runs(
 
     found = store.filtered(folder, where or [])
     if csv:
-        write_csv(csv, to_csv(store.exported(found)))
+        csv_writer(csv, "run_id,experiment,dataset,synthetic,")(to_csv(store.exported(found)))
     else:
         print(store.overview(found))

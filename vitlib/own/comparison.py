@@ -1,38 +1,36 @@
 """The theses' question, asked of a user's own images."""
 
 import os
-import tempfile
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from vitlib.data import splits
-from vitlib.errors import VitlibError
-from vitlib.files import cache_dir, runs_dir
+from vitlib.errors import VitlibError, check_choice
+from vitlib.files import cache_dir, write_text
 from vitlib.launch.experiment import prepare, require_finished
 from vitlib.launch.local import disk_errors, run_locally, unfinished
-from vitlib.launch.options import checked, items
-from vitlib.launch.transfer import MODES, transfer_job
-from vitlib.models.weights import Weights, resolve
-from vitlib.own import report
-from vitlib.own.audit import Audit, audit, require_outside
+from vitlib.launch.options import checked
+from vitlib.launch.transfer import modes
+from vitlib.own import advice, destination, report
+from vitlib.own.audit import audit, require_outside
+from vitlib.own.design import Design, choose_arms
 from vitlib.own.folder import read_folder
-from vitlib.own.loading import label_sheet, load_dataset
+from vitlib.own.holdout import Holdout, check_holdout, read_holdout
+from vitlib.own.loading import Sheets, label_sheet
+from vitlib.own.outcome import Outcome, gather
+from vitlib.own.scores import results_table, review_table
 from vitlib.progress import say
-from vitlib.report.blocks import note, show, stylesheet
+from vitlib.report.export import to_csv
 from vitlib.runs.frame import load_with_failures
 from vitlib.runs.profiles import TRANSFER
-from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
 
 PathLike = str | os.PathLike[str]
-Arm = tuple[str, str, Weights]  # family, mode, backbone
 VIT, CNN = TRANSFER["quick"]["vit"], TRANSFER["quick"]["cnn"]
-_CURVE = (0.125, 0.25, 0.5)
 
 
 @dataclass(frozen=True)
@@ -40,18 +38,27 @@ class Comparison:
     verdict: str
     results: pd.DataFrame  # one row per arm and fold, as in results.csv
     out: Path
+    test_accuracy: float | None = None  # of the saved model on the hold-out, from 0 to 1
 
     @property
     def report(self) -> Path:
-        return self.out / "report.html"
+        return self.out / destination.REPORT
+
+
+def _absolute(path: PathLike) -> Path:
+    return Path(path).expanduser().resolve()
 
 
 def compare(
     folder: PathLike,
-    labels: PathLike | None = None,
+    labels: Sheets | None = None,
     out: PathLike | None = None,
     *,
     group: str | None = None,
+    test: PathLike | None = None,
+    test_labels: Sheets | None = None,
+    metric: str = "accuracy",
+    keep: str | None = None,
     vit: str = VIT,
     cnn: str = CNN,
     models: str | Sequence[str] = (),
@@ -70,119 +77,93 @@ def compare(
 ) -> Comparison:
     """Compare backbones on the images in ``folder`` by stratified cross-validation.
 
-    ``out`` receives the runs, ``results.csv``, ``report.html`` and the best model. The options
-    are those of ``vitlib compare``; docs/your-images.md describes them.
+    ``out`` receives the runs, ``report.html``, ``results.csv``, ``review.csv`` and the best model.
+    The options are those of ``vitlib compare``; docs/your-images.md describes them.
     """
     options = checked(
         {"image_size": image_size, "recipe": recipe, "epochs": epochs, "folds": folds}
     )
     if image_size == "native":
         raise VitlibError("Give image_size as a number of pixels.")
-    modes = sorted(items("arms", arms, MODES), key=MODES.index)
-    root = Path(folder).expanduser().resolve()
-    target = Path(out).expanduser().resolve() if out else runs_dir() / f"compare-{root.name}"
-    require_outside(root, target, cache_dir())
-    images = read_folder(root, label_sheet(labels, group, file_column, label_column, encoding))
+    check_choice("metric", metric, ("accuracy", "balanced"))
+    if test_labels and not test:
+        raise VitlibError("--test-labels labels the images of --test. Name their folder too.")
+    chosen_modes = modes(arms)
+
+    root, test_root = _absolute(folder), _absolute(test) if test else None
+    target = _absolute(out) if out else None
+    for images_root in filter(None, (root, test_root)):
+        require_outside(images_root, target or destination.named_after(root), cache_dir())
+    columns = (file_column, label_column, encoding)
+    labelling = label_sheet(labels, group, *columns)
+    sheets = [*labelling.sheets, *label_sheet(test_labels, None).sheets]
+    if target:
+        destination.require_free(target, sheets)
+
+    held = read_holdout(test_root, test_labels, group, *columns) if test_root else None
+    images = read_folder(root, labelling, without=held.paths + held.broken if held else ())
     if root.parent == cache_dir().resolve() / "demo":
         marked = replace(images.dataset, synthetic=True, caveat="generated stand-in")
         images = replace(images, dataset=marked)
     with disk_errors():
         found = audit(images, near_duplicates, options["image_size"])
-    say(found.summary())
-    found.require_usable(options["folds"], skip_unreadable)
-    assert found.dataset.groups is not None
-    parts = splits.folds(found.dataset.labels, found.dataset.groups, options["folds"])
-    try:
-        target.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=target).close()
-    except OSError as error:
-        raise VitlibError(f"Cannot write to {target}: {error.strerror}. Change --out.") from error
+        say(found.summary())
+        found.require_usable(options["folds"], skip_unreadable)
+        holdout = held and check_holdout(held, images, found, near_duplicates, skip_unreadable)
 
-    options |= {"experiment": "your_images", "profile": "compare", "split": "folds"}
-    options |= {"size": f"{len(found.dataset):,} images", "test_share": round(1 / len(parts), 4)}
-    backbones = [("ViT", vit), ("CNN", cnn)]
-    backbones += [(_family(name), name) for name in (items("models", models) if models else ())]
-    chosen = [
-        (f, mode, resolve(name, mode != "scratch")) for mode in modes for f, name in backbones
-    ]
-    shares = (1, *_CURVE) if learning_curve else (1,)
-    jobs = [job for arm in chosen for job in _jobs(found, parts, arm, shares, options)]
-    return _run(found, parts, jobs, options, target, device)
-
-
-def _family(name: str) -> str:
-    from vitlib.models.backbones import Backbone
-
-    layers = Backbone(resolve(name), 224).modules()
-    return "ViT" if any("Attention" in type(layer).__name__ for layer in layers) else "CNN"
-
-
-def _jobs(
-    found: Audit, parts: list[splits.Split], arm: Arm, shares: Sequence[float], options: dict
-) -> list[Job]:
     data = found.dataset
-    return [
-        transfer_job(
-            data,
-            splits.shrink(part, data.labels, share),
-            fold,
-            *arm,
-            options | {"extras": {"train_share": float(share)}},
-        )
-        for share in shares
-        for fold, part in enumerate(parts)
-    ]
+    assert data.groups is not None
+    parts = splits.folds(data.labels, data.groups, options["folds"])
+    options |= {"experiment": "your_images", "profile": "compare", "split": "folds"}
+    options |= {"size": f"{len(data):,} images", "test_share": round(1 / len(parts), 4)}
+    planned = choose_arms(chosen_modes, vit, cnn, models, keep)
+    if not target:
+        target = destination.default_folder(root, data.fingerprint)
+        destination.require_free(target, sheets)
+    destination.claim(target, root)
 
-
-def _run(
-    found: Audit, parts: list[splits.Split], jobs: list[Job], options: dict, out: Path, device: str
-) -> Comparison:
-    from vitlib.own.final import train_final
     from vitlib.training.device import choose_devices
 
-    store, devices = Store(out), choose_devices(device)
+    store, devices = Store(target), choose_devices(device)
+    design = Design(data, parts, options, metric == "balanced", recipe == "tuned", learning_curve)
+    design = design.continuing(planned, store)
+    jobs = [job for arm in planned for share in design.shares for job in design.jobs(arm, share)]
     if todo := unfinished(jobs, store):
         prepare(todo)
         run_locally(todo, store, devices)
-    runs = load_with_failures(out, only={job.spec.run_id for job in jobs})
-    if not (arms := report.summarise(runs, len(parts))):
+    runs = load_with_failures(target, only={job.spec.run_id for job in jobs})
+    outcome = gather(found, design, planned, runs, keep, grouped=bool(group))
+    if outcome is None:
         require_finished(jobs, store)
-
-    best = max(arms, key=lambda arm: arm.validation)
-    model = next(job for job in jobs if job.spec.run_id == best.runs["run_id"].iloc[0])
-    assert model.weights is not None
-    # The first fold's test images validate, and all others train.
-    whole = splits.Split(np.union1d(parts[0].train, parts[0].val), parts[0].test, parts[0].test[:0])
-    say(f"Training the model to keep: {best.name}")
-    arm = (model.about.family, model.spec.mode, model.weights)
+    assert outcome is not None
     with disk_errors():
-        train_final(transfer_job(found.dataset, whole, 0, *arm, options), out, devices[0])
-        result = Comparison(report.verdict(arms), report.results(arms), out)
-        report.write(out, found, runs, arms, best)
+        result = _conclude(outcome, holdout, target, devices[0])
     say(f"\n{result.verdict}\n\nReport: {result.report}")
     require_finished(jobs, store)
     return result
 
 
-def _demo_folder() -> Path:
-    """Four classes of the CIFAR-10 stand-in's shapes, as class folders."""
-    shapes, root = load_dataset("cifar10", data="synthetic"), cache_dir() / "demo" / "shapes"
-    for label, name in ((1, "triangle"), (3, "square"), (5, "disc"), (7, "star")):
-        (root / name).mkdir(parents=True, exist_ok=True)
-        for index in np.flatnonzero(shapes.labels == label)[:30]:
-            shapes.picture(index).save(root / name / f"{index}.png")
-    return root
+def _conclude(outcome: Outcome, holdout: Holdout | None, out: Path, device: str) -> Comparison:
+    import torch
 
+    from vitlib.models.saved import save_model
+    from vitlib.own.final import SCRATCH, train_final, try_on
+    from vitlib.own.heat_maps import heat_maps
 
-def compare_in_notebook(parameters: Mapping[str, Any]) -> None:
-    options = checked(parameters)
-    show([stylesheet()])
-    if not options.pop("train"):
-        show([note("The book does not run this comparison. Run it to see its report here.")])
-        return
-    if profile := TRANSFER.get(options.pop("profile", "auto")):
-        options = {"vit": profile["vit"], "cnn": profile["cnn"]} | options
-    for key in {"folder", "labels", "out", "group"} & options.keys():
-        options[key] = str(options[key])  # papermill makes a number of a name like 2024
-    result = compare(options.pop("folder", None) or _demo_folder(), **options)
-    show([report.embedded(result.report)])
+    found, kept = outcome.found, outcome.kept
+    job, results = outcome.design.final_job(kept.arm), results_table(outcome.arms)
+    say(f"Preparing the model to keep: {kept.name}")
+    with destination.together(out) as staged:
+        model = train_final(job, out, torch.device(device), kept.temperature, found.scale)
+        save_model(staged / destination.MODEL, model, kept.arm.weights, job.spec.run_id)
+        if holdout:
+            outcome = replace(outcome, tested=try_on(holdout, job, model))
+        write_text(
+            staged / destination.REPORT, report.page(outcome, heat_maps(outcome, model, out))
+        )
+        review = review_table(kept, found.names, found.dataset.classes)
+        for name, table in ((destination.RESULTS, results), (destination.REVIEW, review)):
+            write_text(staged / name, to_csv(table), "utf-8-sig")
+    shutil.rmtree(out / SCRATCH, ignore_errors=True)
+    test_accuracy = outcome.tested.accuracy().value if outcome.tested else None
+    return Comparison(advice.verdict(outcome), results, out, test_accuracy)

@@ -1,39 +1,80 @@
-"""Train the model that a comparison leaves behind."""
+"""Train the model that a comparison leaves behind, and try it on the hold-out."""
 
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import torch
-from filelock import FileLock
 
+from vitlib.data.cache import chunks
+from vitlib.data.dataset import Dataset
+from vitlib.data.depth import Scale
+from vitlib.data.splits import stratified_order
 from vitlib.errors import VitlibError
-from vitlib.models.saved import FILE, read_about, save_model
+from vitlib.models.backbones import Classifier
+from vitlib.models.familiar import MOST_REFERENCES, Familiar
+from vitlib.models.saved import FILE, SavedModel, load_model, read_about
+from vitlib.own.holdout import Holdout, Tested, score_holdout
+from vitlib.progress import Progress
 from vitlib.runs.spec import Job
-from vitlib.training.loop import Diverged, Trainer
+from vitlib.training.loop import Diverged
+from vitlib.training.run import fit
 from vitlib.training.setups import set_up
+from vitlib.training.transfer import cached_layers
+
+SCRATCH = ".final"
 
 
-def train_final(job: Job, out: Path, device_name: str) -> None:
+def train_whole(job: Job, out: Path, device: torch.device) -> Classifier:
     """It has no test images, so it is no run of the store."""
-    run_id, scratch = job.spec.run_id, out / ".final"
-    scratch.mkdir(exist_ok=True)
-    with FileLock(out / ".final.lock"):
-        if not _is_current(out / FILE, job):
-            device = torch.device(device_name)
-            setup = set_up(job, device)
-            trainer = Trainer(setup.model, job.spec.recipe, device)
-            try:
-                trainer.fit(setup.train, setup.val, job.spec.seed, scratch / f"{run_id}.pt")
-            except Diverged as error:
-                raise VitlibError(f"The final model diverged: {error}. Try other arms.") from error
-            assert setup.classifier is not None and job.weights is not None
-            save_model(out / FILE, setup.classifier, job.weights, job.dataset.classes, run_id)
-        for spent in (*scratch.iterdir(), *out.glob(".*.partial")):
-            spent.unlink()
+    setup = set_up(job, device)
+    try:
+        fit(job, setup, device, out / SCRATCH / f"{job.spec.run_id}.pt")
+    except Diverged as error:
+        raise VitlibError(f"The final model diverged: {error}. Try other arms.") from error
+    assert setup.classifier is not None
+    return setup.classifier.to(device).eval()
 
 
-def _is_current(path: Path, job: Job) -> bool:
+def train_final(
+    job: Job, out: Path, device: torch.device, temperature: float, scale: Scale
+) -> SavedModel:
+    """Weights that were trained in epochs, and are already in ``out``, are taken from there."""
+    data, split = job.dataset, job.split
+    is_there = len(split.val) > 0 and _holds(out / FILE, job)
+    trained = load_model(out).to(device) if is_there else train_whole(job, out, device)
+
+    def sample(rows: np.ndarray) -> tuple[torch.Tensor, np.ndarray]:
+        some = data.take(np.sort(rows[stratified_order(data.labels[rows], 0)[:MOST_REFERENCES]]))
+        assert some.groups is not None
+        return _features(job, trained, some), some.groups
+
+    # A backbone that was trained draws its own training images closer than it would new ones.
+    probes = split.val if job.spec.mode != "frozen" else split.train
+    familiar = Familiar.fit(*sample(split.train), *sample(probes))
+    return SavedModel(trained, data.classes, temperature, scale, familiar)
+
+
+def _holds(path: Path, job: Job) -> bool:
     with suppress(FileNotFoundError, VitlibError):
-        about = read_about(path)
-        return (about["id"], about["classes"]) == (job.spec.run_id, job.dataset.classes)
+        return read_about(path)["id"] == job.spec.run_id
     return False
+
+
+@torch.no_grad()
+def _features(job: Job, model: Classifier, data: Dataset) -> torch.Tensor:
+    device = model.head.scale.device
+    if job.spec.mode == "frozen" and (extract := cached_layers(job, device)):
+        return torch.tensor(extract(data).values)
+    pixels, progress = data.pixels(job.spec.image_size), Progress("predicting", len(data))
+    parts = []
+    for rows in chunks(range(len(data)), 16):
+        parts.append(model.backbone(torch.from_numpy(pixels(rows)).to(device)).cpu())
+        progress.advance(len(rows))
+    return torch.cat(parts)
+
+
+def try_on(holdout: Holdout, job: Job, model: SavedModel) -> Tested:
+    assert model.familiar is not None
+    features = _features(job, model, holdout.found.dataset)
+    return score_holdout(holdout, model.chances(features), model.familiar.is_unfamiliar(features))

@@ -1,217 +1,245 @@
-"""The verdict, results.csv and report.html of `vitlib compare`."""
+"""report.html: one page that stands alone, for a reader who is no specialist."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator
 from html import escape
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
-from vitlib.analysis.contrasts import Contrast
-from vitlib.analysis.metrics import at_best_epoch
-from vitlib.analysis.stats import balanced_accuracy, holm
-from vitlib.files import write_text
+from vitlib.analysis.pooled import calibration_error
+from vitlib.own import advice, tables
 from vitlib.own.audit import Audit
-from vitlib.report import tables, transfer, words
-from vitlib.report.blocks import Block, note, pictures, stylesheet, table
+from vitlib.own.methods import methods
+from vitlib.own.outcome import Outcome
+from vitlib.report import words
+from vitlib.report.blocks import Block, fold, note, pictures, stylesheet, table
+from vitlib.report.chart import line_chart
 from vitlib.report.confusion import confusion_table
-from vitlib.report.export import to_csv
+from vitlib.report.export import to_latex
 from vitlib.report.stores import caveats
-from vitlib.runs.frame import finished
-from vitlib.runs.store import read_predictions
 
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>{title}</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<style>:root {{ color-scheme: light dark; }}
-body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem;
-overflow-wrap: break-word; }}
-</style>{script}</head><body><h1>{title}</h1>
+{style}</head><body><h1>{title}</h1>
 {body}
 </body></html>
 """
-_COLUMNS = "arm model mode fold n_train n_test test_accuracy balanced_accuracy majority_accuracy"
+_UNFOLDED, _MOST_PICTURES = 24, 1000
 
 
-@dataclass(frozen=True, eq=False)
-class Arm:
-    name: str
-    runs: pd.DataFrame  # one per fold
-    predictions: pd.DataFrame  # one per image
+def page(outcome: Outcome, heat_maps: list[Block]) -> str:
+    kept = outcome.kept.name
+    sections = {
+        "": _answer(outcome),
+        "What to do next": _next_steps(outcome),
+        "How the models compare": _models(outcome),
+        f"{kept}, class by class": _classes(outcome),
+        "On the hold-out": _holdout(outcome),
+        "When to trust an answer": _trust(outcome),
+        "Doubtful labels, and every error": _errors(outcome),
+        "What each backbone looked at": [
+            note(
+                "Orange marks what spoke most for the answer. If it lies on a ruler, a caption or "
+                "the background, the model may have learnt the wrong thing."
+            ),
+            *heat_maps,
+        ],
+        "Your images": _findings(outcome.found),
+        "For your paper": _paper(outcome),
+    }
+    bodies = {title: "\n".join(b.html for b in blocks) for title, blocks in sections.items()}
+    body = "\n".join(
+        f"<h2>{escape(title)}</h2>" * bool(title) + html for title, html in bodies.items() if html
+    )
+    css = Path(__file__).with_name("report.css").read_text("utf-8")
+    return _PAGE.format(
+        title=escape(f"Which backbone for {outcome.found.dataset.name}?"),
+        style=f"{stylesheet().html}<style>{css}</style>",
+        body=re.sub(
+            r"(?<=\d,) (?=[\d.−]+\]</td>)", "&nbsp;", body
+        ),  # an interval stays on one line
+    )
 
-    @property
-    def validation(self) -> tuple[float, float]:
-        """Mean validation accuracy, then less loss, at each fold's best epoch."""
-        accuracy, loss = (
-            np.mean(at_best_epoch(self.runs, key)) for key in ("val_accuracy", "val_loss")
+
+def _answer(outcome: Outcome) -> Iterator[Block]:
+    yield note(advice.verdict(outcome), "banner" if any(advice.warnings(outcome)) else "lead")
+    yield from caveats(outcome.runs)
+    if outcome.kept.probabilities is None:
+        yield note(
+            "These runs were found in the store, and kept only each image's top probability. So "
+            "there is no AUC, the model is not calibrated, and a wrong answer's label_probability "
+            "is an upper bound. A comparison with a new --out has all three, and a better head.",
+            "banner",
         )
-        return float(accuracy), -float(loss)
 
 
-def summarise(runs: pd.DataFrame, folds: int) -> list[Arm]:
-    """The arms that finished every fold on all training images, most accurate first."""
-    arms = []
-    for name, own in tables.groups(finished(runs[runs["train_share"] == 1]), "arm"):
-        if len(own) == folds:
-            parts = [pd.DataFrame(read_predictions(folder)) for folder in own["folder"]]
-            balanced = [
-                balanced_accuracy(p["label"].to_numpy(), p["predicted"].to_numpy()) for p in parts
-            ]
-            chance = [1 / part["label"].nunique() for part in parts]
-            scored = own.assign(balanced_accuracy=balanced, chance=chance, fold=own["seed"] + 1)
-            arms.append(Arm(name, scored, pd.concat(parts).astype({"confidence": float})))
-    return sorted(arms, key=lambda arm: -arm.runs["test_accuracy"].mean())
+def _next_steps(outcome: Outcome) -> Iterator[Block]:
+    steps = (note(text, command=command) for text, command in advice.next_steps(outcome))
+    yield Block(f"<ol>{''.join(f'<li>{step.html}</li>' for step in steps)}</ol>")
 
 
-def _pairs(arms: list[Arm]) -> list[tuple[str, Contrast]]:
-    return [(f"{a.name} − {b.name}", Contrast(a.runs, b.runs)) for a, b in combinations(arms, 2)]
-
-
-def _against_majority(arm: Arm) -> Contrast:
-    return Contrast(arm.runs, arm.runs.assign(test_accuracy=arm.runs["majority_accuracy"]))
-
-
-def verdict(arms: list[Arm]) -> str:
-    top, *rest = arms
-    score = f"{top.runs['test_accuracy'].mean():.1%}"
-    if not rest:
-        text = f"Only {top.name} finished. It gets {score} of images right."
-    else:
-        tests = [contrast.test() for _, contrast in _pairs(arms)]
-        ps = holm([test.p for test in tests])[: len(rest)]  # the leader's pairs come first
-        level = [i for i, p in enumerate(ps) if p is None or p >= 0.05]
-        rival, test = rest[level[0] if level else 0], tests[level[0] if level else 0]
-        scores = (
-            f"{top.name} gets {score} of images right, and {rival.name} "
-            f"{rival.runs['test_accuracy'].mean():.1%}."
-        )
-        if test.ci_low is None or test.ci_high is None:
-            spread = "Their difference was the same in every fold, so no test applies."
-        else:
-            low, high = (
-                words.number(100 * end, signed=True) for end in (test.ci_low, test.ci_high)
-            )
-            spread = f"The true difference plausibly lies between {low} and {high} points."
-        if not level:
-            text = f"{top.name} is the best choice here. {scores} {spread}"
-        elif test.p is None and test.mean_diff > 1e-9:
-            text = f"{top.name} led in every fold. {scores} {spread}"
-        else:
-            text = f"Too close to call. {scores} {spread} Choose by speed, or add images."
-    lead = _against_majority(top).test()
-    clear = (lead.mean_diff if lead.ci_low is None else lead.ci_low) > 1e-9
-    guess = f"Always guessing the commonest class gets {top.runs['majority_accuracy'].mean():.1%}"
-    return f"{text} {guess}{'.' if clear else ', and no model is clearly better than that.'}"
-
-
-def results(arms: list[Arm]) -> pd.DataFrame:
-    columns = [*_COLUMNS.split(), "seconds_per_image", "train_seconds", "hardware", "run_id"]
-    return pd.concat([arm.runs for arm in arms], ignore_index=True)[columns]
-
-
-def _heading(text: str) -> Block:
-    return Block(f"<h2>{escape(text)}</h2>")
-
-
-def _scores(arms: list[Arm]) -> Block:
-    rows = [
+def _models(outcome: Outcome) -> Iterator[Block]:
+    arms = outcome.arms
+    machines = "; ".join(dict.fromkeys(name for arm in arms for name in arm.runs["hardware"]))
+    capped = any(tables.was_cut_short(outcome, arm) for arm in arms)
+    yield table(
+        tables.models(outcome),
+        "Each image was tested once, by a model that had not seen it. Brackets are 95% intervals. "
+        "Balanced accuracy gives every class the same weight. AUC is the chance that an image of a "
+        f"class outranks an image of another; 0.5 is guessing. Times are on {machines}."
+        + " † Still improving when it ran out of epochs; raise --epochs."
+        * capped,
+        name="models",
+    )
+    yield table(
+        tables.gaps(outcome),
+        f"How far {arms[0].name} leads in {outcome.metric}, on the same images. A lead counts as "
+        "real if its interval leaves out zero. To save another model, name it with --keep.",
+        name="gaps",
+    )
+    yield table(tables.failures(outcome), "Runs that failed; their arms are left out.")
+    sizes = (
         {
             "Model": arm.name,
-            "Accuracy, %": words.accuracy_cell(arm.runs) + tables.cap_mark(arm.runs),
-            "Balanced accuracy, %": words.accuracy_cell(arm.runs, "balanced_accuracy"),
-            "ms per image": words.number(1000 * arm.runs["seconds_per_image"].mean()),
             "Parameters": words.parameters(arm.runs["parameters"].iloc[0]),
             "Pretraining": arm.runs["pretraining"].iloc[0],
         }
         for arm in arms
+    )
+    yield table(sizes, "Sizes and pretraining", folded=True)
+    if outcome.design.learning_curve:
+        lines = {
+            arm.name: [
+                (point.runs["n_train"].mean(), point.accuracy(outcome.design.balanced))
+                for point in outcome.learning_curve(arm.arm)
+            ]
+            for arm in arms
+        }
+        caption = "Where a line still rises at its end, more images will help."
+        yield line_chart(lines, "Training images", f"{outcome.metric.capitalize()}, %", caption)
+
+
+def _classes(outcome: Outcome) -> Iterator[Block]:
+    kept, classes = outcome.kept, outcome.found.dataset.classes
+    yield table(
+        tables.per_class(kept, classes, kept.aucs),
+        "Precision: of the images given this class, the share that belong to it. Recall: of this "
+        "class's images, the share that were found.",
+        name="classes",
+    )
+    yield confusion_table(kept.labels, kept.predicted, classes)
+
+
+def _holdout(outcome: Outcome) -> Iterator[Block]:
+    if not (tested := outcome.tested):
+        return
+    held, found, classes = tested.holdout.found, outcome.found, outcome.found.dataset.classes
+    yield note(
+        f"The saved model's accuracy on these {len(tested.labels):,} images is "
+        f"{advice.with_range(tested.accuracy())}, and its balanced accuracy "
+        f"{advice.with_range(tested.accuracy(True))}. It marks {tested.unfamiliar.mean():.0%} of "
+        "them as unfamiliar. If you change anything because of this score, it is no longer a fair "
+        "one."
+    )
+    caption = "Precision and recall on the hold-out."
+    yield table(tables.per_class(tested, classes, None), caption, name="hold-out")
+    copies = [
+        {"Hold-out image": held.names[here], "Its copy in training": found.names[there]}
+        for here, there in tested.holdout.copies
     ]
-    first = arms[0].runs
-    baseline = {
-        "Model": "Majority baseline",
-        "Accuracy, %": words.accuracy_cell(first, "majority_accuracy"),
-        "Balanced accuracy, %": words.accuracy_cell(first, "chance"),
+    caption = f"Copies of training images: {len(copies) or 'none'}."
+    yield table(copies, caption, folded=len(copies) > 10) if copies else note(caption)
+    wrong = np.flatnonzero(~tested.right)
+    captions = {
+        i: f"{classes[tested.labels[i]]}, taken for {classes[tested.predicted[i]]} "
+        f"({tested.confidence[i]:.0%})"
+        for i in wrong[np.argsort(-tested.confidence[wrong])]
     }
-    machines = "; ".join(results(arms)["hardware"].unique())
-    caption = (
-        f"Means over {len(first)} folds at {first['image_size'].iloc[0]} px, with 95% intervals. "
-        f"Balanced accuracy gives every class the same weight. Times are on {machines}. "
-        f"{tables.CAP_NOTE}"
-    )
-    return table([*rows, baseline], caption)
+    details = [confusion_table(tested.labels, tested.predicted, classes)]
+    details += _gallery(outcome, held, captions, "The hold-out's errors, the surest first.")
+    yield _folded(f"Its confusion matrix, and its {len(wrong):,} errors", details)
+    yield _folded("How the hold-out was read", _findings(held))
 
 
-def _tests(arms: list[Arm]) -> Iterator[Block]:
-    baseline = [(f"{arm.name} − majority baseline", _against_majority(arm)) for arm in arms]
-    yield from tables.test_tables(
-        {"Between models": _pairs(arms), "Against guessing": baseline},
-        "Paired t-tests over folds, in points. Folds share training images, which the interval and "
-        "“p, overlap” allow for; “with Holm” also allows for making several tests.",
-    )
-
-
-def _mistakes(found: Audit, arm: Arm) -> Block:
-    guesses, classes = arm.predictions, found.dataset.classes
-    worst = guesses[guesses["label"] != guesses["predicted"]].nlargest(12, "confidence")
-    items = [
-        (
-            found.dataset.picture(index),
-            f"{found.names[index]}\n{classes[label]}, taken for {classes[guess]} ({sure:.0%})",
+def _trust(outcome: Outcome) -> Iterator[Block]:
+    errors = [
+        f"{100 * calibration_error(guesses.confidence, guesses.right):.0f} points {where}"
+        for guesses, where in (
+            (outcome.kept, "in cross-validation"),
+            (outcome.tested, "on the hold-out"),
         )
-        for index, label, guess, sure in worst[
-            ["index", "label", "predicted", "confidence"]
-        ].itertuples(index=False)
+        if guesses
     ]
-    caption = "The most confident errors. A wrong label often shows up here."
-    return pictures(items, caption) if items else note("It made no mistakes.")
+    yield note(
+        "An answer with probability 0.8 should be right four times in five. On average the "
+        f"probabilities are off by {', and '.join(errors)}; with few images, chance alone gives "
+        "several points. They hold only for images like yours: vitlib predict marks the others as "
+        "unfamiliar."
+    )
+    line = [(100 * answered, accuracy) for _, answered, accuracy in outcome.coverage]
+    caption = "Accuracy against coverage: the fewer images it must answer, the more it gets right."
+    yield line_chart({outcome.kept.name: line}, "Images answered, %", "Accuracy, %", caption)
+    caption = "The same, for values of vitlib predict --min-probability."
+    yield table(tables.coverage(outcome), caption, name="coverage")
 
 
-def _data(found: Audit) -> Iterator[Block]:
-    yield table([{"Class": name, "Images": n} for name, n in found.counts.items()], "Images used.")
-    yield note("Copies, and images of one group, were always kept on one side of a split.")
+def _errors(outcome: Outcome) -> Iterator[Block]:
+    kept, classes = outcome.kept, outcome.found.dataset.classes
+    captions = {
+        i: f"{classes[kept.labels[i]]} ({kept.label_probability[i]:.0%}), taken for "
+        f"{classes[kept.predicted[i]]} ({kept.confidence[i]:.0%})"
+        for i in kept.by_doubt[~kept.right[kept.by_doubt]]
+    }
+    if not captions:
+        yield note("It made no errors.")
+        return
+    yield note(
+        f"Errors in cross-validation: {len(captions):,}. The first are those whose label the model "
+        "finds least likely; wrong labels gather there. review.csv lists all images in this order."
+    )
+    yield from _gallery(outcome, outcome.found, captions, "Label, then the model's answer.")
+
+
+def _gallery(
+    outcome: Outcome, found: Audit, captions: dict[np.intp, str], caption: str
+) -> Iterator[Block]:
+    """The images as the model saw them, and past ``_MOST_PICTURES`` only their names."""
+    order, read = list(captions), found.dataset.pixels(outcome.design.options["image_size"])
+
+    def cards(some: list[np.intp]) -> Block:
+        images = (Image.fromarray(read([i])[0]) for i in some)
+        labels = (f"{found.names[i]}\n{captions[i]}" for i in some)
+        return pictures(zip(images, labels, strict=True), caption)
+
+    if order:
+        yield cards(order[:_UNFOLDED])
+    if more := order[_UNFOLDED:_MOST_PICTURES]:
+        yield _folded(f"The next {len(more):,}", [cards(more)])
+    rest = [{"File": found.names[i], "Error": captions[i]} for i in order[_MOST_PICTURES:]]
+    yield table(rest, f"The last {len(rest):,}, without pictures", folded=True)
+
+
+def _findings(found: Audit) -> Iterator[Block]:
     yield from map(note, found.notes)
     for title, lines in found.findings.items():
-        if lines:
-            yield table(
-                [{title: line} for line in lines], f"{title}: {len(lines)}", folded=len(lines) > 10
-            )
-        else:
-            yield note(f"{title}: none.")
+        rows, caption = [{title: line} for line in lines], f"{title}: {len(lines) or 'none'}."
+        yield table(rows, caption, folded=len(rows) > 10) if rows else note(caption)
 
 
-def write(out: Path, found: Audit, runs: pd.DataFrame, arms: list[Arm], kept: Arm) -> None:
-    curve, guesses = transfer.against_size(finished(runs)), kept.predictions
-    blocks = [
-        stylesheet(),
-        note(verdict(arms), "lead"),
-        *caveats(runs),
-        note(
-            f"The saved model is {kept.name}, which did best on validation images, trained once "
-            "more with all your images to train and validate on. Use it with",
-            command="vitlib predict <this folder> IMAGES…",
-        ),
-        *(_heading("Accuracy"), _scores(arms), tables.failures(runs), *curve),
-        *(_heading("Is the difference real?"), *_tests(arms)),
-        _heading(f"Where {kept.name} goes wrong"),
-        confusion_table(
-            guesses["label"].to_numpy(), guesses["predicted"].to_numpy(), found.dataset.classes
-        ),
-        *(_mistakes(found, kept), _heading("Your images"), *_data(found)),
-    ]
-    script = ""
-    if curve:
-        from plotly.offline import get_plotlyjs
-
-        script = f"<script>{get_plotlyjs()}</script>"
-    title, body = (
-        escape(f"Which backbone for {found.dataset.name}?"),
-        "\n".join(b.html for b in blocks),
-    )
-    write_text(out / "report.html", _PAGE.format(title=title, script=script, body=body))
-    write_text(out / "results.csv", to_csv(results(arms)), "utf-8-sig")
+def _paper(outcome: Outcome) -> Iterator[Block]:
+    text, latex, bibtex = methods(outcome)
+    kept, classes = outcome.kept, outcome.found.dataset.classes
+    frames = (tables.models(outcome), tables.per_class(kept, classes, kept.aucs))
+    tabulars = "\n".join(to_latex(pd.DataFrame(rows, dtype=object).fillna("–")) for rows in frames)
+    yield note(text, title="Methods.")
+    sources = {"Methods as LaTeX": latex, "BibTeX": bibtex, "Tables as LaTeX (booktabs)": tabulars}
+    for title, source in sources.items():
+        yield Block(f"{note(title, 'source').html}<pre>{escape(source)}</pre>")
 
 
-def embedded(report: Path) -> Block:
-    page = escape(report.read_text("utf-8"))
-    return Block(f'<iframe srcdoc="{page}" style="width:100%;height:80vh;border:0"></iframe>')
+def _folded(summary: str, blocks: Iterable[Block]) -> Block:
+    return fold(summary, "".join(block.html for block in blocks))

@@ -1,0 +1,117 @@
+"""The runs of a comparison: its arms, and each arm's jobs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from vitlib.data.dataset import Dataset
+from vitlib.data.splits import Split, shrink
+from vitlib.errors import VitlibError, listing
+from vitlib.launch.options import items
+from vitlib.launch.transfer import transfer_job
+from vitlib.models.weights import Weights, resolve
+from vitlib.runs.spec import Job
+from vitlib.runs.store import Store
+
+
+@dataclass(frozen=True)
+class Arm:
+    family: str
+    mode: str
+    weights: Weights
+    given: str  # the backbone, as the user named it
+
+    @property
+    def backbone(self) -> str:
+        return self.weights.name.rpartition("/")[2]
+
+    @property
+    def label(self) -> str:
+        return f"{self.family} {self.mode} ({self.backbone})"
+
+    def answers_to(self, keep: str) -> bool:
+        """``keep`` is the arm's label, or any of its family, mode and backbone, with commas."""
+        names = (self.label, self.family, self.mode, self.backbone, self.weights.name, self.given)
+        known = {name.casefold() for name in names}
+        return all(part.casefold() in known for part in items("keep", keep))
+
+
+def choose_arms(
+    modes: list[str], vit: str, cnn: str, models: str | Sequence[str], keep: str | None
+) -> list[Arm]:
+    backbones = [("ViT", vit), ("CNN", cnn)]
+    backbones += [(_family(name), name) for name in (items("models", models) if models else ())]
+    arms = [
+        Arm(family, mode, resolve(name, mode != "scratch"), name)
+        for mode in modes
+        for family, name in backbones
+    ]
+    if keep and not any(arm.answers_to(keep) for arm in arms):
+        raise VitlibError(
+            f"--keep {keep} fits no model of this comparison. Give a family, a mode or a backbone, "
+            f"or several with commas, as in cnn,frozen:{listing(arm.label for arm in arms)}"
+        )
+    return list({(arm.family, arm.mode, arm.weights.revision): arm for arm in arms}.values())
+
+
+def _family(name: str) -> str:
+    from vitlib.models.backbones import Backbone
+
+    layers = Backbone(resolve(name), 224).modules()
+    return "ViT" if any("Attention" in type(layer).__name__ for layer in layers) else "CNN"
+
+
+@dataclass(frozen=True)
+class Design:
+    data: Dataset
+    folds: list[Split]
+    options: Mapping[str, Any]
+    balanced: bool
+    logistic: bool  # frozen arms get a logistic regression, and not a head trained in epochs
+    learning_curve: bool
+
+    @property
+    def shares(self) -> tuple[float, ...]:
+        return (1.0, 0.125, 0.25, 0.5) if self.learning_curve else (1.0,)
+
+    def continuing(self, arms: list[Arm], store: Store) -> "Design":
+        """Where the store holds these frozen arms with heads trained in epochs, keep to those."""
+        stepped = replace(self, logistic=False)
+        jobs = (job for arm in arms if arm.mode == "frozen" for job in stepped.jobs(arm))
+        return stepped if any(store.state(job.spec.run_id) == "done" for job in jobs) else self
+
+    def is_logistic(self, arm: Arm) -> bool:
+        return self.logistic and arm.mode == "frozen"
+
+    def jobs(self, arm: Arm, share: float = 1.0) -> list[Job]:
+        """One per fold, on ``share`` of its training images."""
+        folds = [_merged(fold) if self.is_logistic(arm) else fold for fold in self.folds]
+        return [
+            self._job(arm, shrink(fold, self.data.labels, share), index, {"train_share": share})
+            for index, fold in enumerate(folds)
+        ]
+
+    def final_job(self, arm: Arm) -> Job:
+        """The first fold's test images validate, and all others train."""
+        first = _merged(self.folds[0])
+        whole = Split(first.train, first.test, first.val)
+        return self._job(arm, _merged(whole) if self.is_logistic(arm) else whole, 0, {})
+
+    def _job(self, arm: Arm, split: Split, seed: int, extras: dict[str, Any]) -> Job:
+        from vitlib.training.logistic import recipe_for
+
+        if self.balanced:
+            extras = extras | {"class_weights": "balanced"}
+        options = {**self.options, "extras": extras}
+        job = transfer_job(self.data, split, seed, arm.family, arm.mode, arm.weights, options)
+        recipe = recipe_for(job.spec.recipe) if self.is_logistic(arm) else job.spec.recipe
+        if self.balanced:  # so that readers of the store can tell these runs from the others
+            recipe = replace(recipe, name=f"{recipe.name}-balanced")
+        return replace(job, spec=replace(job.spec, recipe=recipe))
+
+
+def _merged(split: Split) -> Split:
+    """A logistic head cross-validates within its training images, and then learns from all."""
+    return Split(np.union1d(split.train, split.val), split.val[:0], split.test)

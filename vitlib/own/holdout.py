@@ -1,0 +1,79 @@
+"""Test images that take no part in any choice."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vitlib.errors import VitlibError, listing
+from vitlib.own.audit import Audit, audit, copies_across
+from vitlib.own.folder import Folder, read_folder
+from vitlib.own.loading import Sheets, label_sheet
+from vitlib.own.scores import Guesses
+
+_LEAST_GROUPS = 5  # fewer say nothing of the spread between groups
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    found: Audit
+    labels: np.ndarray  # numbered as the training classes are
+    copies: list[tuple[int, int]]  # a position here, and that of its copy among the training images
+    shared_groups: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Tested(Guesses):
+    holdout: Holdout
+    confidence: np.ndarray
+    unfamiliar: np.ndarray
+
+    @property
+    def is_new(self) -> np.ndarray:
+        """No training image is a copy of it."""
+        return ~np.isin(np.arange(len(self.labels)), [here for here, _ in self.holdout.copies])
+
+
+def read_holdout(
+    root: Path, sheets: Sheets | None, group: str | None, *columns: str | None
+) -> Folder:
+    """``columns`` and ``group`` are those of the training images; these may lack the group."""
+    columns = columns if sheets else (None,) * len(columns)
+    if group:
+        with suppress(VitlibError):
+            return read_folder(root, label_sheet(sheets, group, *columns))
+    try:
+        return read_folder(root, label_sheet(sheets, None, *columns))
+    except VitlibError as error:
+        raise VitlibError(f"--test: {str(error).replace('--labels', '--test-labels')}") from error
+
+
+def check_holdout(
+    test: Folder, train: Folder, found: Audit, near: bool, skip_unreadable: bool
+) -> Holdout:
+    classes = found.dataset.classes
+    if unknown := [name for name in test.dataset.classes if name not in classes]:
+        raise VitlibError(
+            f"The test images have classes that the training images lack:{listing(unknown)}\n"
+            f"Rename or remove them. The training classes are:{listing(classes)}"
+        )
+    held = audit(test, near, scale=found.scale)
+    if held.unreadable and not skip_unreadable:
+        raise VitlibError(
+            f"{len(held.unreadable)} test images are unreadable:{listing(held.unreadable)}\n"
+            "Replace them, or pass --skip-unreadable."
+        )
+    numbers = np.array([classes.index(name) for name in held.dataset.classes])
+    ours, theirs = (folder.dataset.groups for folder in (test, train))
+    shared = [] if ours is None or theirs is None else np.intersect1d(ours, theirs).tolist()
+    shared = [name for name in shared if not name.startswith("/")]  # an image that is in no group
+    return Holdout(held, numbers[held.dataset.labels], copies_across(found, held, near), shared)
+
+
+def score_holdout(holdout: Holdout, probabilities: np.ndarray, unfamiliar: np.ndarray) -> Tested:
+    groups = holdout.found.dataset.groups
+    if groups is None or len(np.unique(groups)) < _LEAST_GROUPS:
+        groups = np.arange(len(probabilities))
+    predicted, confidence = probabilities.argmax(1), probabilities.max(1)
+    return Tested(holdout.labels, predicted, groups, holdout, confidence, unfamiliar)

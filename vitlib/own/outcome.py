@@ -1,0 +1,85 @@
+"""All that a comparison found, for its verdict and its report."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import comb
+
+import numpy as np
+import pandas as pd
+
+from vitlib.analysis.pooled import Estimate, Gap
+from vitlib.own.audit import Audit
+from vitlib.own.design import Arm, Design
+from vitlib.own.holdout import Tested
+from vitlib.own.scores import Guesses, Scored, majority_baseline, ranked, score
+
+_THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    found: Audit
+    design: Design
+    runs: pd.DataFrame  # failed ones too
+    arms: list[Scored]  # best first
+    kept: Scored
+    grouped: bool  # the user named groups
+    tested: Tested | None = None
+
+    @property
+    def metric(self) -> str:
+        return "balanced accuracy" if self.design.balanced else "accuracy"
+
+    @cached_property
+    def baseline(self) -> Guesses:
+        return majority_baseline(self.design, self.kept)
+
+    @cached_property
+    def gaps(self) -> list[tuple[Scored, Gap]]:
+        """The best arm's lead over each other. Any might have come first, so all pairs count."""
+        best, pairs = self.arms[0], comb(len(self.arms), 2)
+        return [(arm, best.lead_over(arm, self.design.balanced, pairs)) for arm in self.arms[1:]]
+
+    def beats_guessing(self, arm: Scored) -> bool:
+        """Uneven groups can mislead each fold's guess, so one guess for all must be beaten too."""
+        commonest = np.full_like(arm.labels, np.bincount(arm.labels).argmax())
+        guesses = (self.baseline, Guesses(arm.labels, commonest, arm.groups))
+        return all(arm.lead_over(guess, self.design.balanced).low > 0 for guess in guesses)
+
+    def folds_won(self, rival: Scored) -> str:
+        column = "balanced_accuracy" if self.design.balanced else "test_accuracy"
+        ours, theirs = (arm.runs.set_index("fold")[column] for arm in (self.arms[0], rival))
+        return f"{(ours - theirs > 1e-9).sum()} of {len(ours)}"
+
+    @cached_property
+    def coverage(self) -> list[tuple[float, float, Estimate]]:
+        """For some least probabilities, the share of images answered and their accuracy."""
+        answered = ((least, self.kept.confidence >= least) for least in _THRESHOLDS)
+        return [
+            (least, float(chosen.mean()), accuracy)
+            for least, chosen in answered
+            if (accuracy := self.kept.among(chosen))
+        ]
+
+    @cached_property
+    def recalls(self) -> list[Estimate | None]:
+        return [self.kept.among(self.kept.labels == k) for k in range(len(self.found.counts))]
+
+    def learning_curve(self, arm: Arm) -> list[Scored]:
+        """From few training images to all."""
+        shares = sorted(self.design.shares)
+        return [point for share in shares if (point := score(self.design, arm, self.runs, share))]
+
+
+def gather(
+    found: Audit,
+    design: Design,
+    arms: list[Arm],
+    runs: pd.DataFrame,
+    keep: str | None,
+    grouped: bool,
+) -> Outcome | None:
+    """None if no arm that may be kept has finished."""
+    scored = ranked([done for arm in arms if (done := score(design, arm, runs))], design.balanced)
+    allowed = [done for done in scored if not keep or done.arm.answers_to(keep)]
+    return Outcome(found, design, runs, scored, allowed[0], grouped) if allowed else None

@@ -1,0 +1,140 @@
+"""What each arm said of every image, in the fold that tested it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from vitlib.analysis.pooled import Estimate, Gap, gap, share
+from vitlib.analysis.stats import balanced_accuracy
+from vitlib.models.calibration import temperature
+from vitlib.own.design import Arm, Design
+from vitlib.runs.frame import finished
+from vitlib.runs.store import read_predictions
+
+_RESULTS = (
+    "arm model mode fold n_train n_test test_accuracy balanced_accuracy majority_accuracy "
+    "seconds_per_image train_seconds hardware run_id"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Guesses:
+    """One value per image. Every share is pooled over images, whatever the folds' sizes."""
+
+    labels: np.ndarray
+    predicted: np.ndarray
+    groups: np.ndarray
+
+    @property
+    def right(self) -> np.ndarray:
+        return self.labels == self.predicted
+
+    def accuracy(self, balanced: bool = False) -> Estimate:
+        return share(self.right, self.groups, self.labels if balanced else None)
+
+    def among(self, chosen: np.ndarray) -> Estimate | None:
+        """The accuracy on some of the images: recall, precision, or that of sure answers."""
+        return share(self.right[chosen], self.groups[chosen]) if chosen.any() else None
+
+    def lead_over(self, other: "Guesses", balanced: bool, comparisons: int = 1) -> Gap:
+        classes = self.labels if balanced else None
+        return gap(self.right, other.right, self.groups, classes, comparisons)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored(Guesses):
+    arm: Arm
+    runs: pd.DataFrame  # one per fold
+    confidence: np.ndarray
+    probabilities: np.ndarray | None  # None where the runs kept only ``confidence``
+    temperature: float
+
+    @property
+    def name(self) -> str:
+        return str(self.runs["arm"].iloc[0])
+
+    @property
+    def milliseconds(self) -> float:
+        return float(1000 * self.runs["seconds_per_image"].mean())
+
+    @cached_property
+    def label_probability(self) -> np.ndarray:
+        """Without ``probabilities``, the most that it can have been."""
+        if self.probabilities is None:
+            rival = np.minimum(self.confidence, 1 - self.confidence)
+            return np.where(self.right, self.confidence, rival)
+        return self.probabilities[np.arange(len(self.labels)), self.labels]
+
+    @cached_property
+    def by_doubt(self) -> np.ndarray:
+        return np.argsort(self.label_probability, kind="stable")
+
+    @cached_property
+    def aucs(self) -> np.ndarray | None:
+        """Of each class against the rest."""
+        from sklearn.metrics import roc_auc_score
+
+        if self.probabilities is None:
+            return None
+        columns = enumerate(self.probabilities.T)
+        return np.array([roc_auc_score(self.labels == k, column) for k, column in columns])
+
+
+def score(design: Design, arm: Arm, runs: pd.DataFrame, train_share: float = 1.0) -> Scored | None:
+    """None unless every fold has finished."""
+    ids = [job.spec.run_id for job in design.jobs(arm, train_share)]
+    runs = finished(runs[runs["run_id"].isin(ids)])
+    if len(runs) < len(ids):
+        return None
+    parts = [read_predictions(folder) for folder in runs["folder"]]
+    order = np.argsort(np.concatenate([part["index"] for part in parts]))
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([part[name] for part in parts])[order]
+
+    data, confidence = design.data, joined("confidence").astype(float)
+    probabilities, divisor = None, 1.0
+    if all("logits" in part for part in parts):
+        logits = joined("logits").astype(float)
+        divisor = temperature(logits, data.labels)
+        probabilities = softmax(logits / divisor, axis=1)
+        confidence = probabilities.max(1)
+    balanced = [balanced_accuracy(part["label"], part["predicted"]) for part in parts]
+    runs = runs.assign(balanced_accuracy=balanced, fold=runs["seed"] + 1)
+    assert data.groups is not None
+    guesses = (data.labels, joined("predicted"), data.groups)
+    return Scored(*guesses, arm, runs, confidence, probabilities, divisor)
+
+
+def ranked(scored: list[Scored], balanced: bool) -> list[Scored]:
+    """Best first; of two that are level, the one that gives the labels more probability."""
+    return sorted(
+        scored,
+        key=lambda arm: (-round(arm.accuracy(balanced).value, 9), -arm.label_probability.mean()),
+    )
+
+
+def majority_baseline(design: Design, arm: Scored) -> Guesses:
+    """Each fold guesses the commonest class of the images that ``arm`` trained on."""
+    predicted = np.empty_like(arm.labels)
+    for job in design.jobs(arm.arm):
+        predicted[job.split.test] = np.bincount(arm.labels[job.split.train]).argmax()
+    return Guesses(arm.labels, predicted, arm.groups)
+
+
+def results_table(arms: list[Scored]) -> pd.DataFrame:
+    return pd.concat([arm.runs for arm in arms], ignore_index=True)[_RESULTS.split()]
+
+
+def review_table(arm: Scored, names: list[str], classes: list[str]) -> pd.DataFrame:
+    spelt = np.array(classes, object)
+    columns = {
+        "file": names,
+        "label": spelt[arm.labels],
+        "predicted": spelt[arm.predicted],
+        "label_probability": arm.label_probability.round(6),
+    }
+    return pd.DataFrame(columns).iloc[arm.by_doubt]
