@@ -53,7 +53,7 @@ def search(count: int) -> float:
 
 def main() -> None:
     factor = float(sys.argv[1]) if sys.argv[1:] else 1
-    for work, sizes in ((check, (3_000, 30_000)), (search, (20_000, 80_000, 500_000))):
+    for work, sizes in ((check, (2_000, 20_000)), (search, (20_000, 80_000, 500_000))):
         costs = [work(round(factor * size)) for size in sizes]
         print(f"  an image costs {costs[-1] / costs[0]:.2f}× as much at the largest size")
 

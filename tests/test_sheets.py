@@ -179,6 +179,9 @@ def test_an_index_is_no_file_name(tmp_path):
     root = write_images(tmp_path / "own", [f"{i}.png" for i in range(4)])
     pd.DataFrame({"nr": [3, 2, 1, 0], "dx": list("aabb")}).to_csv(tmp_path / "s.csv")
     assert list(labels_of(root, labels="s.csv").values()) == list("bbaa")
+    pd.DataFrame({"label": [2, 2, 1, 0]}).to_csv(tmp_path / "s.csv")  # here only the index fits all
+    with pytest.raises(VitlibError, match="--file-column"):
+        load_dataset(root, labels="s.csv")
 
 
 def test_splits_that_reuse_names(tmp_path):

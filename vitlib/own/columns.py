@@ -143,7 +143,9 @@ class Table:
         # A column of row numbers can match files called 1.jpg, 2.jpg just as well.
         naming = [c for c in self.used if 2 * counts[c] > max(counts)]
         with_suffix = [c for c in naming if _has_suffix(at(self.body[0][1], c))]
-        naming = self._unless_index(with_suffix or naming)
+        naming = with_suffix or naming
+        if any(counts[c] == max(counts) for c in self._unless_index(naming)):
+            naming = self._unless_index(naming)
         chosen = self._among(naming, _FILE_WORDS)
         if len(naming) > 1:
             files = {c: [find(cell) for cell in self.cells(c)] for c in naming}

@@ -19,6 +19,7 @@ _WORDS = {
 }
 _KINDS = {word: kind for kind, words in _WORDS.items() for word in words.split()}
 _FILLER = "set|sets|data|dataset|image|images|img|imgs|photos|files|dir|folder|split|label|labels"
+_SHEETS = (".csv", ".tsv", ".xlsx", ".jsonl")
 _MAIN = {"train", "val", "test"}
 
 
@@ -113,9 +114,7 @@ def by_folder(root: Path, found: Scan, notes: list[str]) -> dict[Path, str]:
     above = {folder[:at] for folder, at in depth.items() if folder[at:]}
     classes = {path: clean(f[depth[f]]) for path, f in folders.items() if f[depth[f] :]}
     if not classes:
-        sheets = [
-            p for p in found.others if p.suffix.lower() in (".csv", ".tsv", ".xlsx", ".jsonl")
-        ]
+        sheets = [path for path in found.others if path.suffix.lower() in _SHEETS]
         raise VitlibError(
             f"The images in {root} have no labels"
             + (": folders such as train and test are splits" if any(depth.values()) else "")
