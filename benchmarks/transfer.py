@@ -19,9 +19,9 @@ from sklearn.linear_model import LogisticRegression
 from torch.utils.data import DataLoader
 from torchvision import transforms
 
-from vitlib import load_dataset
+from vitlib import Condition, Experiment, Images, Settings, Transfer, load_dataset
 from vitlib.data.dataset import FileImages
-from vitlib.launch.transfer import TransferStudy
+from vitlib.runs.conditions import Mode
 from vitlib.runs.spec import Job
 
 MODEL = "resnet18.a1_in1k"
@@ -78,13 +78,14 @@ def features_and_regression(jobs: list[Job]) -> None:
         )
 
 
-def with_vitlib(**parameters: object) -> tuple[float, list[Job]]:
+def with_vitlib(mode: Mode, size: str, seeds: int, epochs: int) -> tuple[float, list[Job]]:
     """Seconds from parameters to stored records, with every epoch run."""
     with cold():
-        fixed = {"profile": "laptop", "data": "real", "cnn": MODEL, "device": "cpu"}
-        study = TransferStudy("benchmark", "kitti", fixed | parameters)
-        seconds = timed(lambda: study.add(["CNN"]))
-        study.jobs = [
+        images = Images("kitti", size=size, test_share=0.04)
+        condition = Condition(images, Transfer(MODEL, "CNN", mode, "thesis"))
+        study = Experiment("benchmark", [condition], Settings(seeds, epochs, "real", "cpu"))
+        seconds = timed(lambda: study.jobs)
+        study.jobs[:] = [
             replace(job, spec=replace(job.spec, recipe=replace(job.spec.recipe, stop_after=None)))
             for job in study.jobs
         ]
@@ -92,7 +93,7 @@ def with_vitlib(**parameters: object) -> tuple[float, list[Job]]:
 
 
 def frozen_arm() -> None:
-    ours, jobs = with_vitlib(arms="frozen", seeds=5, epochs=20)
+    ours, jobs = with_vitlib("frozen", "small", seeds=5, epochs=20)
     regression, epoch = (
         timed(lambda: features_and_regression(jobs)),
         timed(lambda: plain_loop(jobs[0], 1)),
@@ -115,10 +116,10 @@ def fine_tuning(originals: list[Path]) -> None:
             (root / f"training/label_2/{index:06d}.txt").write_text(label)
         os.environ["VITLIB_DATA"] = str(root)
         # In the order A B B A, so that neither gains from a warm or a drifting machine.
-        settings = {"arms": "regular", "seeds": 1, "epochs": 3, "size": "large"}
-        first, jobs = with_vitlib(**settings)
+        settings = ("regular", "large", 1, 3)
+        first, jobs = with_vitlib(*settings)
         plain = sum(timed(lambda: plain_loop(jobs[0], 3)) for _ in range(2)) / 2
-        ours = (first + with_vitlib(**settings)[0]) / 2
+        ours = (first + with_vitlib(*settings)[0]) / 2
     print(f"Fine-tuning, 3 epochs: {ours:.0f} s, {plain / ours:.2f}× a plain loop ({plain:.0f} s)")
 
 

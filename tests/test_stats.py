@@ -58,3 +58,10 @@ def test_class_scores_are_scikit_learns():
         balanced_accuracy_score(labels, predicted)
     )
     assert (confusion(labels, predicted, 200) == confusion_matrix(labels, predicted)).all()
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=8))
+def test_holm_is_statsmodels(ps):
+    from statsmodels.stats.multitest import multipletests
+
+    assert holm(ps) == pytest.approx(multipletests(ps, method="holm")[1].tolist())

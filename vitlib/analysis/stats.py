@@ -75,11 +75,9 @@ def shapiro_p(differences: np.ndarray) -> float | None:
 
 def holm(ps: Sequence[float | None]) -> list[float | None]:
     """Holm's correction. A test that could not be made still counts towards the family."""
-    from statsmodels.stats.multitest import multipletests
-
-    if not ps:
-        return []
-    corrected = multipletests([1.0 if p is None else p for p in ps], method="holm")[1]
+    raw = np.array([1.0 if p is None else p for p in ps])
+    order, corrected = raw.argsort(), np.empty(len(raw))
+    corrected[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)).clip(max=1)
     return [None if p is None else float(c) for p, c in zip(ps, corrected, strict=True)]
 
 

@@ -53,8 +53,8 @@ def attention_maps(runs: pd.DataFrame) -> Iterator[Block]:
             items.append((_enlarged(picture, None, 0), "Input"))
             items += [(_map(picture, w.astype(float), query), name) for w, query, name in maps]
         caption = (
-            "The attention that each position receives in the first layer. A green frame marks the "
-            "query's patch, and the digit is shaded in. The inputs are stand-in pictures. "
+            "The attention that each position receives in the first layer. Any green frame marks "
+            "the query's patch, and the digit is shaded in. The inputs are stand-in pictures. "
             f"Seed 0 of {setting}, n = {run['backgrounds']:g}."
         )
         yield Block(f'<div class="vl-maps">{_SCALE}{pictures(items, caption).html}</div>')

@@ -1,5 +1,6 @@
 """A verdict as readers meet it: in a table, on an axis, and in a sentence that it must bear out."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -45,6 +46,12 @@ class Outcome:
     @property
     def interval(self) -> words.Cell | None:
         return words.interval(*self.ends) + f" {self.unit}" if self.ends else None
+
+    @property
+    def within(self) -> str:
+        """Words to put before a result, such as *within 8 epochs*."""
+        capped = (text for text in self.qualifiers if text.startswith("within"))
+        return next(capped, "trained until it stopped improving")
 
     def __format__(self, part: str) -> str:
         """``{x}`` is the estimate; ``{x:a}``, ``{x:b}`` and ``{x:thesis_estimate}`` are numbers."""
@@ -166,7 +173,9 @@ def verdict_figure(outcomes: Sequence[Outcome], caption: str = "") -> Block:
 def _merged(settings: Sequence[str]) -> list[str]:
     """The models once each, then the data's caveats once each."""
     parts = [setting.split("; ") for setting in settings]
-    models = "; ".join(dict.fromkeys(each[0] for each in parts))
+    runs = list(dict.fromkeys(each[0] for each in parts))
+    said = {text: set(re.split(", | and ", text)) for text in runs}
+    models = "; ".join(x for x in runs if not any(said[x] < other for other in said.values()))
     caveats = "; ".join(dict.fromkeys(text for each in parts for text in each[1:]))
     return [f"{title}: {text}" for title, text in (("Runs", models), ("Data", caveats)) if text]
 

@@ -2,6 +2,8 @@
 
 import json
 from html import escape
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -16,6 +18,12 @@ from vitlib.report.stores import evidence, sources
 from vitlib.report.tables import groups
 
 
+def handed(folder: Path) -> dict[str, Any]:
+    """What each chapter left, in the book's order."""
+    paths = sorted(folder.glob("*.json"))
+    return {path.stem.partition("-")[2]: json.loads(path.read_bytes()) for path in paths}
+
+
 class Paper:
     """Only for a page of the book, whose build runs the chapters first, in their order."""
 
@@ -23,13 +31,10 @@ class Paper:
         if (page := book_page()) is None:
             raise VitlibError("The chapters hand their results over in `jupyter-book build book/`.")
         self._folder = page.parent
-        handed = {
-            path.stem.partition("-")[2]: json.loads(path.read_bytes())
-            for path in sorted(self._folder.glob("*.json"))
-        }
-        self.claims = [Outcome(**each) for part in handed.values() for each in part["claims"]]
-        self._plans = [plans.Plan(**each) for part in handed.values() for each in part["plans"]]
-        self._findings = {name: part["findings"] for name, part in handed.items()}
+        parts = handed(self._folder)
+        self.claims = [Outcome(**each) for part in parts.values() for each in part["claims"]]
+        self._plans = [plans.Plan(**each) for part in parts.values() for each in part["plans"]]
+        self._findings = {name: part["findings"] for name, part in parts.items()}
         keys = pd.Series([each.key for each in self.claims])
         if keys.duplicated().any():
             raise VitlibError(f"Two chapters have a claim {keys[keys.duplicated()].iloc[0]!r}.")
@@ -57,7 +62,7 @@ class Paper:
         ]
         for number, (name, each) in enumerate(found, 1):
             title = f'<a href="chapters/{escape(name)}.html">{escape(each["title"])}</a>'
-            show([Block(f"<h3>{number}. {title}</h3>{each['html']}")])
+            show([Block(f'<h3 class="vl-finding">{number}. {title}</h3>{each["html"]}')])
 
     def verdicts(self) -> None:
         """Also leaves ``claims.csv`` for the build to publish."""

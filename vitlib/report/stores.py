@@ -31,7 +31,9 @@ def in_reading_order(runs: pd.DataFrame) -> pd.DataFrame:
     order = ["synthetic", "dataset", "_pixels", "_digits", "_tuned", "_other_task", "_other_split"]
     order += ["_epochs", "_size", "setting", "_attention", "_mode"]
     order += ["first_width", "depth", "heads", "arm"]
-    return runs.loc[keys.sort_values([*order, "backgrounds", "seed"]).index]
+    ordered = runs.loc[keys.sort_values([*order, "backgrounds", "seed"]).index]
+    # As objects, pandas holds all text in one block, and takes rows several times as fast.
+    return ordered.astype(dict.fromkeys(ordered.select_dtypes("string"), object)).copy()
 
 
 def roots() -> dict[str, Path]:
