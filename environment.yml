@@ -1,5 +1,5 @@
 # conda env create -f environment.yml && conda activate vitlib
-# Run it in this folder. pip adds vitlib itself, and finds its dependencies already met.
+# Run it in this folder. pip adds vitlib itself, and the few dependencies that are not listed.
 name: vitlib
 channels:
   - conda-forge
@@ -7,11 +7,11 @@ channels:
 dependencies:
   - python=3.13
   - anywidget
-  - charset-normalizer
+  - beautifulsoup4
+  - cloudpickle
   - filelock
   - huggingface_hub
   - ipykernel
-  - ipywidgets>=8
   - jupyter-book>=1.0.4,<2
   - numba
   - numpy>=2
@@ -21,19 +21,19 @@ dependencies:
   - pillow>=11
   - pillow-heif
   - plotly>=6
+  - pydantic>=2.7
   - pytorch>=2.6
+  - pyyaml
   - safetensors
   - scikit-learn
   - scipy
   - statsmodels
   - submitit
-  - tifffile
   - timm>=1.0.15
   - torchvision
   - tqdm
   - transformers>=5
   - typer
-  - voila
   - pip
   - pip:
-      - --editable .
+      - --editable .[book]

@@ -75,6 +75,7 @@ def shapiro_p(differences: np.ndarray) -> float | None:
 
 def holm(ps: Sequence[float | None]) -> list[float | None]:
     """Holm's correction. A test that could not be made still counts towards the family."""
+    # statsmodels has this too, but collects garbage at each call, which slows a book to a crawl.
     raw = np.array([1.0 if p is None else p for p in ps])
     order, corrected = raw.argsort(), np.empty(len(raw))
     corrected[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)).clip(max=1)

@@ -36,5 +36,5 @@ def main() -> None:
     except BrokenPipeError:  # `vitlib runs | head`
         with suppress(OSError):
             os.close(sys.stdout.fileno())
-    except (VitlibError, OSError) as error:
+    except (VitlibError, OSError, MemoryError) as error:
         sys.exit(f"Error: {error}")
