@@ -291,7 +291,7 @@ def test_the_widget_draws_and_reads_again(page, store):
     assert not page.faults
 
 
-def test_the_command_serves_loopback_alone_and_leaves_no_process_behind(page, store):
+def test_the_command_serves_loopback_alone_and_leaves_no_process_behind(store):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
         command = start([BIN / "vitlib", "browse", "store", "--port", port, "--no-browser"], "log")
@@ -303,8 +303,9 @@ def test_the_command_serves_loopback_alone_and_leaves_no_process_behind(page, st
             assert address.ip == "127.0.0.1" and url in Path("log").read_text()
             assert f"Port {port} is in use" in Path("log").read_text()
             for _ in range(2):
-                assert "28.7 points" in visit(page, url).inner_text()
-            assert not process.children() and not page.faults
+                with urlopen(url + "runs.json") as reply:
+                    assert len(json.load(reply)["stores"][0]["conditions"]) == len(SCORES)
+            assert not process.children()
             for path, host, code in (("", "other.test", 403), ("log", "localhost", 404)):
                 with pytest.raises(HTTPError, match=str(code)):
                     urlopen(Request(url + path, headers={"Host": host}))

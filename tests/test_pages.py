@@ -51,7 +51,7 @@ def root(tmp_path_factory):
         "_config.yml": yaml.dump(config),
         "_toc.yml": toc,
         "book/_toc.yml": toc,
-        "book/index.md": '# Front\n\n<p class="vl-pdf"></p>\n\n'
+        "book/index.md": '# Front\n\n<p class="vl-pdf"></p>\n\n## Abstract\n\n'
         "See [the result](sub/two.md#result) and [the manual](manual.md).",
         "book/one.md": chapter("one"),
         "book/sub/two.md": chapter("two"),
@@ -71,10 +71,10 @@ def root(tmp_path_factory):
 def test_narrow_pages_have_one_of_each_button_and_they_work(root, page, width, scheme):
     page.set_viewport_size({"width": width, "height": 800})
     page.emulate_media(color_scheme=scheme)
-    page.goto((root / "_build/html/one.html").as_uri())
+    page.goto((root / "_build/html/index.html").as_uri())
     expect(page.locator("html")).to_have_attribute("data-theme", scheme)
     assert page.locator(".search-button-field").count() == 1
-    for side, entry in (("primary", "Chapter two"), ("secondary", "Result")):
+    for side, entry in (("primary", "Chapter two"), ("secondary", "Abstract")):
         link = page.locator(f".bd-sidebar-{side}").get_by_role("link", name=entry)
         expect(link).not_to_be_in_viewport()
         page.locator(f"button.{side}-toggle").click()  # which fails if there are two
