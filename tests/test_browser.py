@@ -110,7 +110,7 @@ def conditions(store):
 
 
 def test_the_scripts_test_is_scipys(page):
-    page.add_script_tag(path=Path(assets.__file__).parent / "static/stats.js")
+    page.add_script_tag(content=assets.script("page"))
     random = np.random.default_rng(0)
     for n in (2, 3, 4, 5, 6, 11, 30, 201):
         a, b = random.uniform(0, 1, (2, n))
@@ -123,6 +123,20 @@ def test_the_scripts_test_is_scipys(page):
         ours = paired_test(a, b, overlap=0.25)
         assert [got["low"], got["p"]] == pytest.approx([ours.ci_low, ours.p])
     assert "p" not in page.evaluate("pairedTest([0.3 - 0.2, 0.2 - 0.1], 0)")
+
+
+@pytest.mark.parametrize("split", ["grouped", "unused"])
+def test_the_script_pairs_seeds_as_the_chapters_do(page, tmp_path, split):
+    sides = {"ViT": {0: 0.8, 1: 0.9, 2: 0.7, 3: 0.75}, "CNN": {1: 0.6, 2: 0.65, 3: 0.5, 4: 0.1}}
+    for family, scores in sides.items():
+        for seed, score in scores.items():
+            add_run(tmp_path, family, "frozen", "small", seed, score, settings={"split": split})
+    page.add_script_tag(content=assets.script("page"))
+    got = page.evaluate("pair => compare(...pair)", conditions(tmp_path))
+    runs = load_runs(tmp_path)
+    test = Contrast.of(*(runs[runs["family"] == family] for family in sides)).test()
+    assert got["seeds"] == [1, 2, 3]
+    assert [got["low"], got["high"], got["p"]] == pytest.approx([test.ci_low, test.ci_high, test.p])
 
 
 def test_it_opens_on_a_like_for_like_pair_and_warns_of_others(page, server, store):

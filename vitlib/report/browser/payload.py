@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vitlib.analysis.contrasts import cut_short
+from vitlib.analysis.contrasts import cut_short, overlap
 from vitlib.errors import VitlibError
 from vitlib.files import digest, published_dir, store_root
 from vitlib.report import words
@@ -99,7 +99,7 @@ def _summed(condition: dict[str, Any], runs: pd.DataFrame) -> dict[str, Any]:
         )
     return condition | {
         "interval": words.accuracy_interval(done),
-        "fixed": bool((done["split"] == "fixed").all()),
+        "fixed": overlap(done) == 0,
         "unit": "fold" if (done["split"] == "folds").all() else "seed",
         "improving": bool(cut_short(done).mean() > 0.5),
         "notes": [block.html for block in notes],

@@ -10,7 +10,11 @@ from vitlib.runs.labels import LENET, TITLES
 
 FILTERS = ("Data set", "Size", "Model", "Mode", "Split")
 _MODES = {"regular": "fine-tuned", "top": "top layers fine-tuned", "scratch": "from scratch"}
-_SPLITS = {"fixed": "fixed test set", "folds": "cross-validation"}
+_SPLITS = {
+    "fixed": "fixed test set",
+    "folds": "cross-validation",
+    "unused": "tested on unused images",
+}
 
 # A column's label, its words, and the value that goes without saying with the words for that.
 _PHRASES: dict[str, tuple[str, str, Any, str]] = {
@@ -24,7 +28,6 @@ _PHRASES: dict[str, tuple[str, str, Any, str]] = {
     "max_epochs": ("Most epochs", "epoch cap {}", None, ""),
     "batch_size": ("Batch size", "batches of {}", None, ""),
     "batch_norm": ("BatchNorm", "BatchNorm in {} mode", "eval", "BatchNorm as usual"),
-    "head_scale": ("Head's scale", "head scaled by {}", None, "the usual head"),
     "backgrounds": ("Backgrounds", "backgrounds: {}", None, "no backgrounds"),
     "blend": ("Blend", "{} blend", LENET["blend"], "alpha blend"),
     "embed": ("Embedding", "embedded", False, "not embedded"),
@@ -37,7 +40,16 @@ _PHRASES: dict[str, tuple[str, str, Any, str]] = {
     "first_width": ("Width", "width {}", LENET["first_width"], f"width {LENET['first_width']}"),
 }
 UNSAID = {label: words for label, _, _, words in _PHRASES.values() if words}
-_COLUMNS = ("task", "gray", "test_share", "image_size", "recipe", "lr_scale", "max_epochs")
+_COLUMNS = (
+    "task",
+    "gray",
+    "test_share",
+    "image_size",
+    "recipe",
+    "lr_scale",
+    "max_epochs",
+    "batch_size",
+)
 
 # Runs can differ in what has no name: a label, the hash that tells, and the columns that should.
 _HASHES = {
@@ -69,7 +81,7 @@ def in_words(run: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, st
         "Mode": _MODES.get(run["mode"], run["mode"]),
         "Split": _SPLITS.get(run["split"], f"{run['split']} split"),
     }
-    values = {column: run[column] for column in (*_COLUMNS, "batch_size")} | dict(options)
+    values = {column: run[column] for column in _COLUMNS} | dict(options)
     if run["split"] == "fixed":
         del values["test_share"]
     for column, value in values.items():
