@@ -14,6 +14,7 @@ from vitlib.report.forest import Estimate, forest
 
 WORDS = ("supported", "contradicted", "inconclusive", "not run")
 _COLOURS = {"supported": "#0072B2", "contradicted": "#D55E00", "inconclusive": "#888888"}
+_CAPTION = "The difference that each claim speaks of, in points of accuracy."
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ def verdict_table(outcomes: Sequence[Outcome], name: str, elsewhere: bool = Fals
     return table(rows, caption, "Source", below="Remarks", name=name, data=map(as_data, outcomes))
 
 
-def verdict_figure(outcomes: Sequence[Outcome], caption: str = "") -> Block:
+def verdict_figure(outcomes: Sequence[Outcome], caption: str = _CAPTION) -> Block:
     shown = [each for each in outcomes if each.ends and each.unit == "points"]
     estimates = [
         Estimate(
@@ -167,7 +168,7 @@ def verdict_figure(outcomes: Sequence[Outcome], caption: str = "") -> Block:
         for x in shown
     ]
     settings = " ".join(f"{text}." for text in _merged([each.setting for each in shown]))
-    return forest(estimates, "First side less second (points)", f"{caption} {settings}".strip())
+    return forest(estimates, "First side less second (points)", f"{caption} {settings}")
 
 
 def _merged(settings: Sequence[str]) -> list[str]:
