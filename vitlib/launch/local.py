@@ -72,7 +72,7 @@ def disk_errors() -> Iterator[None]:
             raise
         raise VitlibError(
             f"The disk is full ({error.strerror}). Free some space under VITLIB_RUNS and "
-            "VITLIB_CACHE, then repeat the command: it continues from the last finished epoch."
+            "VITLIB_CACHE, then repeat the command: it continues from the last checkpoint."
         ) from error
 
 
