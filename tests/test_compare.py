@@ -183,6 +183,20 @@ def test_hold_out_inside_the_folder_is_scored_and_never_trained_on(tiny, tmp_pat
     assert not Path("new").exists()
 
 
+def test_one_sheet_labels_both_and_leaks_are_named_in_the_verdict(tiny, tmp_path):
+    rows = ["file,label,patient"]
+    for number in range(48):
+        name, label = f"{'test' if number < 8 else 'train'}/{number}.png", number % 2
+        Path("own", name).parent.mkdir(parents=True, exist_ok=True)
+        texture(number, side=40 + 30 * label).save(Path("own", name))
+        rows.append(f"{name},{'ab'[label]},p{number // 3}")
+    Path("all.csv").write_text("\n".join(rows))
+    result = compare("own", "all.csv", test="own/test", group="patient", folds=2, **tiny)
+    assert result.results["n_test"].sum() == 2 * 40 and "hold-out of 8," in result.verdict
+    assert "shares 1 of its groups with the training images, such as p2" in result.verdict
+    assert re.search(r"Warning: .*size.*--group", result.verdict)
+
+
 @pytest.mark.parametrize("recipe", ["tuned", "thesis"])
 def test_balanced_metric_finds_the_rare_class(recipe, tiny, tmp_path):
     root = tinted(tmp_path / "own", {"common": 72, "rare": 8}, strength=8)

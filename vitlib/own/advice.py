@@ -37,7 +37,7 @@ def _which_model(outcome: Outcome) -> str:
         opening = (
             f"Use {kept.name}, the saved model."
             if close
-            else (f"{kept.name} is the best choice here, and is the saved model.")
+            else f"{kept.name} is the best choice here, and is the saved model."
         )
         leader = "It"
     else:
@@ -57,7 +57,7 @@ def _which_model(outcome: Outcome) -> str:
         source = " from new groups" if outcome.grouped else ""
         sure = f"That could be chance; roughly {more} more images{source} would settle it."
     else:
-        sure = "More images are unlikely to tell them apart."
+        sure = "Four times as many images would halve that range."
     return f"{opening} {size}; the true gap plausibly lies between {span} points. {sure}"
 
 

@@ -94,13 +94,13 @@ def compare(
     target = _absolute(out) if out else None
     for images_root in filter(None, (root, test_root)):
         require_outside(images_root, target or destination.named_after(root), cache_dir())
-    columns = (file_column, label_column, encoding)
-    labelling = label_sheet(labels, group, *columns)
-    sheets = [*labelling.sheets, *label_sheet(test_labels, None).sheets]
+    labelling = label_sheet(labels, group, file_column, label_column, encoding)
+    test_sheets = label_sheet(test_labels).sheets
+    sheets = labelling.sheets + test_sheets
     if target:
         destination.require_free(target, sheets)
 
-    held = read_holdout(test_root, test_labels, group, *columns) if test_root else None
+    held = read_holdout(test_root, test_sheets, root, labelling) if test_root else None
     images = read_folder(root, labelling, without=held.paths + held.broken if held else ())
     if root.parent == cache_dir().resolve() / "demo":
         marked = replace(images.dataset, synthetic=True, caveat="generated stand-in")
@@ -109,7 +109,9 @@ def compare(
         found = audit(images, near_duplicates, options["image_size"])
         say(found.summary())
         found.require_usable(options["folds"], skip_unreadable)
-        holdout = held and check_holdout(held, images, found, near_duplicates, skip_unreadable)
+        holdout = held and check_holdout(
+            held, images, found, near_duplicates, options["image_size"], skip_unreadable
+        )
 
     data = found.dataset
     assert data.groups is not None
@@ -164,6 +166,6 @@ def _conclude(outcome: Outcome, holdout: Holdout | None, out: Path, device: str)
         review = review_table(kept, found.names, found.dataset.classes)
         for name, table in ((destination.RESULTS, results), (destination.REVIEW, review)):
             write_text(staged / name, to_csv(table), "utf-8-sig")
-    shutil.rmtree(out / SCRATCH, ignore_errors=True)
+        shutil.rmtree(out / SCRATCH, ignore_errors=True)
     test_accuracy = outcome.tested.accuracy().value if outcome.tested else None
     return Comparison(advice.verdict(outcome), results, out, test_accuracy)

@@ -75,7 +75,7 @@ def claim(out: Path, root: Path) -> None:
         tempfile.TemporaryFile(dir=out).close()
     except OSError as error:
         raise VitlibError(f"Cannot write to {out}: {error.strerror}. Change --out.") from error
-    if out == named_after(root).resolve():
+    if out.resolve() == named_after(root).resolve():
         write_text(out / _SOURCE, digest(str(root)))
 
 

@@ -1,7 +1,7 @@
 """Test images that take no part in any choice."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +9,10 @@ import numpy as np
 from vitlib.errors import VitlibError, listing
 from vitlib.own.audit import Audit, audit, copies_across
 from vitlib.own.folder import Folder, read_folder
-from vitlib.own.loading import Sheets, label_sheet
+from vitlib.own.groups import from_paths
+from vitlib.own.scan import scan
 from vitlib.own.scores import Guesses
+from vitlib.own.sheet import Labelling
 
 _LEAST_GROUPS = 5  # fewer say nothing of the spread between groups
 
@@ -35,22 +37,24 @@ class Tested(Guesses):
         return ~np.isin(np.arange(len(self.labels)), [here for here, _ in self.holdout.copies])
 
 
-def read_holdout(
-    root: Path, sheets: Sheets | None, group: str | None, *columns: str | None
-) -> Folder:
-    """``columns`` and ``group`` are those of the training images; these may lack the group."""
-    columns = columns if sheets else (None,) * len(columns)
-    if group:
+def read_holdout(root: Path, sheets: tuple[Path, ...], train: Path, labelling: Labelling) -> Folder:
+    """``labelling`` is that of the folder ``train``. Its sheets and its group serve if they can."""
+    if labelling.sheets and set(sheets) <= set(labelling.sheets) and train in root.parents:
+        others = [path for path in scan(train).images if not path.is_relative_to(root)]
         with suppress(VitlibError):
-            return read_folder(root, label_sheet(sheets, group, *columns))
+            return read_folder(train, labelling, without=others)
+    own = replace(labelling, sheets=sheets) if sheets else Labelling(group=labelling.group)
+    if own.group and (sheets or from_paths(own.group)):
+        with suppress(VitlibError):
+            return read_folder(root, own)
     try:
-        return read_folder(root, label_sheet(sheets, None, *columns))
+        return read_folder(root, replace(own, group=None))
     except VitlibError as error:
         raise VitlibError(f"--test: {str(error).replace('--labels', '--test-labels')}") from error
 
 
 def check_holdout(
-    test: Folder, train: Folder, found: Audit, near: bool, skip_unreadable: bool
+    test: Folder, train: Folder, found: Audit, near: bool, image_size: int, skip_unreadable: bool
 ) -> Holdout:
     classes = found.dataset.classes
     if unknown := [name for name in test.dataset.classes if name not in classes]:
@@ -58,7 +62,7 @@ def check_holdout(
             f"The test images have classes that the training images lack:{listing(unknown)}\n"
             f"Rename or remove them. The training classes are:{listing(classes)}"
         )
-    held = audit(test, near, scale=found.scale)
+    held = audit(test, near, image_size, found.scale)
     if held.unreadable and not skip_unreadable:
         raise VitlibError(
             f"{len(held.unreadable)} test images are unreadable:{listing(held.unreadable)}\n"

@@ -49,7 +49,7 @@ def models(outcome: Outcome) -> Iterator[Row]:
 def gaps(outcome: Outcome) -> Iterator[Row]:
     for rival, gap in outcome.gaps:
         more = images_needed(gap, len(rival.labels))
-        unsure = f"Not sure; about {more} more images would tell" if more else "No gap to speak of"
+        unsure = f"Not sure; about {more} more images would tell" if more else "No gap shows"
         yield {
             "Against": rival.name,
             "Lead, points": percent(gap),
