@@ -1,6 +1,6 @@
 """`vitlib compare` beside timm features with scikit-learn, on folders made from real data.
 
-    python benchmarks/own_images.py [quality] [speed] [growth]
+    python benchmarks/own_images.py [quality] [heads] [speed] [growth]
 
 Needs CIFAR-10, MNIST and KITTI. Each part takes under three minutes on two cores.
 """
@@ -20,13 +20,19 @@ from common import cold, peak_gb, timed
 from PIL import Image
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from vitlib import compare, load_dataset, load_model
 from vitlib.analysis.pooled import calibration_error
 from vitlib.data.dataset import Dataset
+from vitlib.data.splits import balanced_subset
+from vitlib.models.backbones import Head
+from vitlib.models.weights import resolve
 from vitlib.own.comparison import CNN, VIT
+from vitlib.training.features import extractor
+from vitlib.training.logistic import fit_logistic
+from vitlib.training.loop import Examples
 
 SIDE, TESTS = 96, 1000  # for quality
 
@@ -74,6 +80,17 @@ def write_kind(kind: Kind, root: Path) -> set[str]:
     return flipped
 
 
+def reference(balanced: bool) -> Pipeline:
+    head = LogisticRegressionCV(
+        max_iter=1000,
+        class_weight="balanced" if balanced else None,
+        scoring="balanced_accuracy" if balanced else "accuracy",
+        l1_ratios=(0,),
+        use_legacy_attributes=False,
+    )
+    return make_pipeline(StandardScaler(), head)
+
+
 @torch.no_grad()
 def plain(root: Path, balanced: bool) -> np.ndarray:
     """The test images' probabilities, as a user would get them without vitlib."""
@@ -83,14 +100,7 @@ def plain(root: Path, balanced: bool) -> np.ndarray:
     train, test = (sorted(root.glob(f"{part}/*/*")) for part in ("train", "test"))
     images = torch.stack([transform(Image.open(path)) for path in train + test])
     features = torch.cat([net(batch) for batch in images.split(64)]).numpy()
-    head = LogisticRegressionCV(
-        max_iter=1000,
-        class_weight="balanced" if balanced else None,
-        scoring="balanced_accuracy" if balanced else "accuracy",
-        l1_ratios=(0,),
-        use_legacy_attributes=False,
-    )
-    model = make_pipeline(StandardScaler(), head)
+    model = reference(balanced)
     model.fit(features[: len(train)], [path.parent.name for path in train])
     return model.predict_proba(features[len(train) :])
 
@@ -137,6 +147,43 @@ def quality() -> None:
             print(f"  unfamiliar: {', '.join(shares)}", flush=True)
 
 
+def heads(draws: int = 10) -> None:
+    """One folder's gap is uncertain by a point or two, so redraw each kind from shared features."""
+    extract, pools = extractor(resolve(CNN), SIDE, False, torch.device("cpu")), {}
+    for source, count in (("cifar10", 4000), ("mnist", 1000)):
+        data = load_dataset(source, data="real")
+        data = data.take(balanced_subset(data.labels, count))
+        pools[source] = extract(data).values, np.array(data.classes)[data.labels]
+    for name, kind in KINDS.items():
+        (x, names), balanced, gaps = pools[kind.source], kind.metric == "balanced", []
+        counts = list(kind.counts.values())
+        for seed in range(draws):
+            rng = np.random.default_rng(seed)
+            rows = [rng.permutation(np.flatnonzero(names == each)) for each in kind.counts]
+            trains, tests = zip(
+                *(np.split(r, [n]) for r, n in zip(rows, counts, strict=True)), strict=True
+            )
+            y, truth = (
+                np.repeat(range(len(rows)), list(map(len, part))) for part in (trains, tests)
+            )
+            flipped = rng.permutation(len(y))[: round(kind.wrong * len(y))]
+            y[flipped] = (y[flipped] + rng.integers(1, len(rows), len(flipped))) % len(rows)
+            train, test = (torch.tensor(x[np.concatenate(part)]) for part in (trains, tests))
+            head = Head(x.shape[1], len(rows))
+            head.standardise(train)
+            fit_logistic(
+                head, Examples(train.__getitem__, torch.tensor(y)), np.arange(len(y)), balanced
+            )
+            answers = (
+                head(test).argmax(1),
+                reference(balanced).fit(train.numpy(), y).predict(test.numpy()),
+            )
+            first, second = (100 * balanced_accuracy_score(truth, each) for each in answers)
+            gaps.append(first - second)
+        error = np.std(gaps, ddof=1) / np.sqrt(draws)
+        print(f"{name}: {np.mean(gaps):+.1f} ± {error:.1f} points against scikit-learn", flush=True)
+
+
 def write_even(root: Path, count: int, side: int) -> Path:
     data = load_dataset("cifar10", data="real")
     for label, name in enumerate(data.classes):
@@ -145,17 +192,18 @@ def write_even(root: Path, count: int, side: int) -> Path:
 
 
 @torch.no_grad()
-def forward(count: int) -> None:
-    for model in (
-        timm.create_model(CNN, pretrained=True),
-        transformers.AutoModel.from_pretrained(VIT),
-    ):
+def forward(models: list[torch.nn.Module], count: int) -> None:
+    for model in models:
         for _ in range(count // 25):
-            model.eval()(torch.randn(25, 3, 224, 224))
+            model(torch.randn(25, 3, 224, 224))
 
 
 def speed(count: int = 500) -> None:
-    bare = timed(lambda: forward(count))
+    models = [
+        timm.create_model(CNN, pretrained=True).eval(),
+        transformers.AutoModel.from_pretrained(VIT),
+    ]
+    bare = timed(lambda: forward(models, count))
     with cold() as scratch:
         root = write_even(scratch / "images", count, 320)
         whole = timed(lambda: compare(root, device="cpu"))
@@ -167,7 +215,7 @@ def growth(counts: Sequence[int] = (5_000, 50_000)) -> None:
     for count in counts:
         with cold() as scratch:
             root = write_even(scratch / "images", count, 32)
-            seconds = timed(partial(compare, root, vit=CNN, image_size=16, device="cpu"))
+            seconds = timed(partial(compare, root, vit=CNN, image_size=16, folds=2, device="cpu"))
         print(
             f"{count:,} images: {seconds:.0f} s, {1000 * seconds / count:.1f} ms each, "
             f"{peak_gb():.1f} GB"
@@ -175,6 +223,6 @@ def growth(counts: Sequence[int] = (5_000, 50_000)) -> None:
 
 
 if __name__ == "__main__":
-    for part in (quality, speed, growth):
+    for part in (quality, heads, speed, growth):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
