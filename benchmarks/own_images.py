@@ -55,7 +55,9 @@ KINDS = {
 }
 
 
-def write(data: Dataset, rows: Sequence[int], folder: Path, side: int = 0) -> list[Path]:
+def write(
+    data: Dataset, rows: Sequence[int] | np.ndarray, folder: Path, side: int = 0
+) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{row}.{'jpg' if side else 'png'}" for row in rows]
     for row, path in zip(rows, paths, strict=True):
