@@ -96,6 +96,28 @@ def test_a_networks_id_follows_its_code_and_a_wrong_shape_is_refused():
         ids(lambda classes: Net(3, 5))
 
 
+@pytest.mark.parametrize("gray", [False, True])
+def test_a_network_that_flattens_by_view_learns_from_floats_up_to_one(gray):
+    seen = []
+
+    class Net(nn.Module):
+        def __init__(self, classes):
+            super().__init__()
+            self.conv, self.linear = nn.Conv2d(3, 4, 3), nn.Linear(4 * 14 * 14, classes)
+
+        def forward(self, x):
+            seen.append(x.view(len(x), -1).max().item())
+            return self.linear(self.conv(x - 0.5).view(len(x), -1))
+
+    labels = np.arange(40) % 2
+    pixels = (255 * labels[:, None, None, None] * np.ones((40, 24, 24, 3))).astype(np.uint8)
+    images = Images(make_dataset("plain", pixels, labels), gray=gray, image_size=16)
+    condition = Condition(images, Network("mine", Net, lr=0.01))
+    runs = Experiment("x", [condition], Settings(seeds=1, epochs=10, device="cpu")).run()
+    assert runs["test_accuracy"].tolist() == [1]
+    assert max(seen) == pytest.approx(1)
+
+
 def test_cost_counts_only_the_missing_runs(tmp_path):
     def seconds(condition, runs, epochs=100):
         experiment = Experiment("x", [condition], Settings(epochs=epochs))

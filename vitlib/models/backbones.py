@@ -19,6 +19,17 @@ _LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as in Pillow
 _CLASS_TOKEN = ("vit", "deit", "vit_mae", "vit_msn", "pvt")
 
 
+def planes(images: Tensor, side: int, gray: bool) -> Tensor:
+    """N×H×W×3 uint8 images as N×C×side×side floats from 0 to 255. Gray ones have one channel."""
+    x = images.permute(0, 3, 1, 2).float()  # channels-last, as it lies in memory
+    if gray:
+        x = (x * x.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True)
+    if x.shape[2:] != (side, side):
+        shrinks = max(x.shape[2:]) > side
+        x = functional.interpolate(x, side, mode="bicubic", antialias=shrinks).clamp(0, 255)
+    return x
+
+
 class Backbone(nn.Module):
     """Maps N×H×W×3 uint8 images to N×D features. Its preprocessing travels with it."""
 
@@ -59,14 +70,7 @@ class Backbone(nn.Module):
         return features.shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
-        x = images.permute(0, 3, 1, 2).float()  # channels-last, as it lies in memory
-        if self.gray:
-            x = (x * x.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True)
-        if x.shape[2:] != (self.image_size, self.image_size):
-            shrinks = max(x.shape[2:]) > self.image_size
-            x = functional.interpolate(x, self.image_size, mode="bicubic", antialias=shrinks)
-            x = x.clamp(0, 255)
-        x = (x - self.mean) / self.std
+        x = (planes(images, self.image_size, self.gray) - self.mean) / self.std
         x = (x.flip(1) if self._bgr else x).contiguous(memory_format=torch.channels_last)
         return self.net(x) if self.is_timm else self._pooled(x)
 

@@ -76,8 +76,13 @@ def autocast(device: torch.device) -> torch.autocast:
     return torch.autocast("cuda", dtype) if dtype else torch.autocast("cpu", enabled=False)
 
 
+class AsBuilt(torch.nn.Sequential):
+    """Holds a user's network, whose ``view`` calls may count on PyTorch's default layout."""
+
+
 def place(model: torch.nn.Module, device: torch.device) -> None:
-    layout = torch.preserve_format if device.type == "mps" else torch.channels_last
+    keep = device.type == "mps" or isinstance(model, AsBuilt)
+    layout = torch.preserve_format if keep else torch.channels_last
     model.to(device, memory_format=layout)  # type: ignore[call-overload]
 
 

@@ -86,7 +86,7 @@ def fit_logistic(head: Head, train: Examples, groups: np.ndarray, balanced: bool
     held, everything = _held_out(labels, groups), np.ones((len(labels), 1), bool)
     seen, held = (~held, held) if held.size else (everything, everything)  # too few to hold any out
     rows, folds = np.nonzero(held)
-    truth, weights = labels[rows], _weights(labels, held.any(1), balanced)[rows]
+    truth, weights = labels[rows], _weights(labels, held.sum(1) > 0, balanced)[rows]
     matrix = x.new_zeros(x.shape[1], head.linear.out_features, held.shape[1])
     history, steps = History(), []
     for c in _PATH:

@@ -7,13 +7,14 @@ from contextlib import suppress
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from vitlib.errors import VitlibError
 from vitlib.files import digest
+from vitlib.models.backbones import planes
 from vitlib.runs.spec import Job
+from vitlib.training.device import AsBuilt
 from vitlib.training.loop import Examples
-from vitlib.training.setup import Setup, count_parameters
+from vitlib.training.setup import Setup, count_parameters, from_host
 
 Build = Callable[[int], nn.Module]
 
@@ -42,21 +43,17 @@ def identity(build: Build, classes: int, side: int | None) -> str:
 
 def network_setup(job: Job, device: torch.device) -> Setup:
     assert job.build is not None
-    side, pixels = job.spec.image_size, job.dataset.pixels(job.spec.image_size)
+    side = job.spec.image_size
+    pixels = from_host(job, job.dataset.pixels(side), device)
 
-    def inputs(rows: np.ndarray) -> Tensor:
-        x = torch.from_numpy(pixels(rows)).to(device).permute(0, 3, 1, 2) / 255
-        if job.spec.gray:
-            x = (x * x.new_tensor([0.299, 0.587, 0.114]).view(3, 1, 1)).sum(1, True).expand_as(x)
-        if x.shape[-1] != side:
-            x = functional.interpolate(x, side, mode="bicubic", antialias=True).clamp(0, 1)
-        return x
+    def floats(images: Tensor) -> Tensor:
+        return planes(images, side, job.spec.gray).expand(-1, 3, -1, -1).contiguous() / 255
 
     def part(rows: np.ndarray) -> Examples:
-        labels = torch.tensor(job.dataset.labels[rows], dtype=torch.long)  # on the host
-        return Examples(lambda batch: inputs(rows[batch.numpy()]), labels)
+        raw = pixels(rows)
+        return Examples(lambda batch: floats(raw.inputs(batch)), raw.labels)
 
     torch.manual_seed(job.spec.seed)
-    network = job.build(len(job.dataset.classes))
+    network = AsBuilt(job.build(len(job.dataset.classes)))
     train, val, test = (part(rows) for rows in (job.split.train, job.split.val, job.split.test))
     return Setup(network, train, val, {"test": test}, count_parameters(network))

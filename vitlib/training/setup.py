@@ -4,10 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 from torch import nn
 
 from vitlib.models.backbones import Classifier
+from vitlib.runs.spec import Job
 from vitlib.training.loop import Examples
+
+Part = Callable[[np.ndarray], Examples]  # the examples at some rows of the data set
 
 
 @dataclass
@@ -25,3 +29,10 @@ class Setup:
 
 def count_parameters(model: nn.Module) -> int:
     return sum(parameter.numel() for parameter in model.parameters())
+
+
+def from_host(job: Job, read: Callable[[np.ndarray], np.ndarray], device: torch.device) -> Part:
+    return lambda rows: Examples(
+        lambda batch: torch.from_numpy(read(rows[batch.numpy()])).to(device),
+        torch.tensor(job.dataset.labels[rows], dtype=torch.long),
+    )

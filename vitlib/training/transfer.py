@@ -1,7 +1,6 @@
 """A backbone under a new head."""
 
 from collections import OrderedDict
-from collections.abc import Callable
 from copy import deepcopy
 
 import numpy as np
@@ -13,9 +12,7 @@ from vitlib.models.top import Top
 from vitlib.runs.spec import Job
 from vitlib.training.features import Extractor, extractor
 from vitlib.training.loop import Examples
-from vitlib.training.setup import Setup, count_parameters
-
-Part = Callable[[np.ndarray], Examples]  # the examples at some rows of the data set
+from vitlib.training.setup import Part, Setup, count_parameters, from_host
 
 
 def cached_layers(job: Job, device: torch.device) -> Extractor | None:
@@ -39,7 +36,7 @@ def transfer_setup(job: Job, device: torch.device) -> Setup:
     if job.spec.mode == "top":
         classifier = _classifier(job, deepcopy(extract.backbone))
         model = nn.Sequential(OrderedDict(top=Top(classifier.backbone), head=classifier.head))
-        setup = _setup(job, model, classifier, _from_host(job, features.read, device))
+        setup = _setup(job, model, classifier, from_host(job, features.read, device))
     else:
         classifier = _classifier(job, extract.backbone)
         if job.spec.recipe.standardise:
@@ -62,15 +59,8 @@ def _from_pixels(job: Job, device: torch.device) -> Setup:
             extract = Extractor(job.weights, spec.image_size, spec.gray, device)
             features = extract(job.dataset.take(job.split.train))
             classifier.head.standardise(torch.tensor(features.values))
-    pixels = _from_host(job, job.dataset.pixels(spec.image_size), device)
+    pixels = from_host(job, job.dataset.pixels(spec.image_size), device)
     return _setup(job, classifier, classifier, pixels)
-
-
-def _from_host(job: Job, read: Callable[[np.ndarray], np.ndarray], device: torch.device) -> Part:
-    return lambda rows: Examples(
-        lambda batch: torch.from_numpy(read(rows[batch.numpy()])).to(device),
-        torch.tensor(job.dataset.labels[rows], dtype=torch.long),
-    )
 
 
 def _on_device(job: Job, values: np.ndarray, device: torch.device) -> Part:
