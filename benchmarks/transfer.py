@@ -8,6 +8,7 @@ Frozen arms use KITTI small. Fine-tuning uses 192 distinct frames, made by shift
 import os
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -116,10 +117,10 @@ def fine_tuning(originals: list[Path]) -> None:
             (root / f"training/label_2/{index:06d}.txt").write_text(label)
         os.environ["VITLIB_DATA"] = str(root)
         # In the order A B B A, so that neither gains from a warm or a drifting machine.
-        settings = ("regular", "large", 1, 3)
-        first, jobs = with_vitlib(*settings)
+        tune = partial(with_vitlib, "regular", "large", seeds=1, epochs=3)
+        first, jobs = tune()
         plain = sum(timed(lambda: plain_loop(jobs[0], 3)) for _ in range(2)) / 2
-        ours = (first + with_vitlib(*settings)[0]) / 2
+        ours = (first + tune()[0]) / 2
     print(f"Fine-tuning, 3 epochs: {ours:.0f} s, {plain / ours:.2f}× a plain loop ({plain:.0f} s)")
 
 

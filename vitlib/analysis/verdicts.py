@@ -1,4 +1,4 @@
-"""From records to a verdict on a claim. docs/extending.md states the rule."""
+"""From records to a verdict on a claim. The book's methods chapter states the rule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -86,7 +86,7 @@ class Parameters:
 
     @property
     def settings(self) -> Settings:
-        return Settings(**{name: self._values[name] for name in _SETTINGS})
+        return Settings(**{name: getattr(self, name) for name in _SETTINGS})
 
     def several(self, name: str, choices: Collection[str] | None = None) -> list[str]:
         """A parameter that lists some of ``choices``, or is ``all`` or ``none``."""

@@ -109,9 +109,11 @@ def compare(
         found = audit(images, near_duplicates, options["image_size"])
         say(found.summary())
         found.require_usable(options["folds"], skip_unreadable)
-        holdout = held and check_holdout(
-            held, images, found, near_duplicates, options["image_size"], skip_unreadable
-        )
+        holdout = None
+        if held:
+            holdout = check_holdout(
+                held, images, found, near_duplicates, options["image_size"], skip_unreadable
+            )
 
     data = found.dataset
     assert data.groups is not None

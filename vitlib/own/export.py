@@ -24,7 +24,7 @@ _MOST_BYTES = 2**31  # of a protocol buffer
 def export_onnx(folder: Path, path: Path) -> float:
     """Returns how far ONNX Runtime's probabilities lie from torch's, at most."""
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise VitlibError("Exporting needs the onnx extra: pip install 'vitlib[onnx]'")
+        raise VitlibError("Exporting needs ONNX: pip install onnx onnxruntime onnxscript")
     require_replaceable(path, _OPENING)
     model = load_model(folder)
     if sum(tensor.nbytes for tensor in model.parameters()) >= _MOST_BYTES:

@@ -211,7 +211,7 @@ def _gallery(
     order, read = list(captions), found.dataset.pixels(outcome.design.options["image_size"])
 
     def cards(some: list[np.intp]) -> Block:
-        images = (Image.fromarray(read([i])[0]) for i in some)
+        images = (Image.fromarray(read([int(i)])[0]) for i in some)
         labels = (f"{found.names[i]}\n{captions[i]}" for i in some)
         return pictures(zip(images, labels, strict=True), caption)
 

@@ -36,7 +36,7 @@ def _map(picture: np.ndarray, weights: np.ndarray, query: np.ndarray | None) -> 
     colours = np.dstack([np.interp(doublings, (-_MOST, 0, _MOST), part) for part in _RAMP.T])
     framed = np.pad(colours, ((margin, margin), (margin, margin), (0, 0)), constant_values=200)
     ink = np.clip((picture.min(2, keepdims=True) / 255 - 0.7) / 0.3, 0, 1)  # backgrounds are dimmer
-    return _enlarged(np.uint8(framed * (1 - 0.45 * ink)), query, margin)
+    return _enlarged((framed * (1 - 0.45 * ink)).astype(np.uint8), query, margin)
 
 
 def attention_maps(runs: pd.DataFrame) -> Iterator[Block]:

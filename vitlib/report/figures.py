@@ -62,12 +62,14 @@ def styles(names: Sequence[str]) -> dict[str, dict[str, str]]:
 def line(
     name: str, x: Any, y: Any, style: Mapping[str, str], error: Any = None, **rest: Any
 ) -> Trace:
-    trace = {"type": "scatter", "mode": "lines+markers", "name": label(name)}
-    trace |= {
+    trace = {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "name": label(name),
         "x": [float(value) for value in x],
         "y": [round(float(value), 4) for value in y],
         "line": dict(style),
-    }  # type: ignore[dict-item]
+    }
     if error is not None:
         rest["error_y"] = {"array": [round(float(e), 4) for e in error], "thickness": 1.2}
     return trace | {"legendgroup": name} | rest

@@ -102,7 +102,7 @@ def levels(runs: pd.DataFrame, quoted: Quoted | None = None, by: str = "size") -
             arm,
             words.accuracy_interval(seeds),
             _COLOURS.get(seeds["family"].iloc[0], figures.PALETTE[2]),
-            quoted and quoted.of(seeds.iloc[0]),
+            quoted.of(seeds.iloc[0]) if quoted else None,
             group=setting if by == "setting" else f"{by.title()}: {value}",
         )
         for (value, setting), own in groups(
