@@ -60,7 +60,8 @@ def check(weights, wanted):
     assert (features - wanted).norm() < 0.01 * (wanted[0] - wanted[1]).norm()
     rebuilt = Backbone(replace(weights, file=None, revision=""), 64)
     rebuilt.load_state_dict(backbone.state_dict())
-    assert torch.equal(rebuilt(IMAGES), features)
+    # Weights that are mapped from a file lie at other addresses, which can change the last bit.
+    assert (rebuilt(IMAGES) - features).norm() < 1e-4 * (wanted[0] - wanted[1]).norm()
 
 
 # Where the classifier has a norm of its own, the features are what enters that norm.

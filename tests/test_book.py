@@ -117,7 +117,7 @@ def test_every_page_draws_offline_and_links_hold(book, page):
             plot.locator(".trace path").first.wait_for(state="attached")
             figures += 1
         text = page.inner_text("article")
-        assert not any(raw in text for raw in ("\\frac", "$$", "NaN", "nan ", "Traceback")), path
+        assert not re.search(r"\\frac|\$\$|\b(NaN|nan)\b|Traceback", text), path
         assert page.evaluate("document.documentElement.scrollWidth") <= 400, path
         for link in page.eval_on_selector_all("article a[href]", "all => all.map(a => a.href)"):
             assert not link.startswith("file:") or Path(unquote(urlsplit(link).path)).exists(), link

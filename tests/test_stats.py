@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -64,4 +66,5 @@ def test_class_scores_are_scikit_learns():
 def test_holm_is_statsmodels(ps):
     from statsmodels.stats.multitest import multipletests
 
-    assert holm(ps) == pytest.approx(multipletests(ps, method="holm")[1].tolist())
+    with patch("gc.collect"):  # statsmodels calls it each time, which takes a quarter of a second
+        assert holm(ps) == pytest.approx(multipletests(ps, method="holm")[1].tolist())

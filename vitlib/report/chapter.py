@@ -139,7 +139,8 @@ class Chapter:
             if store != self._main:
                 found = [self._judge(claim, store) for claim in self._claims.values()]
                 found = [each for each in found if each.ends and len(self._shown[store])]
-            blocks = [outcomes.verdict_figure(found), outcomes.verdict_table(found, "claims")]
+            table = outcomes.verdict_table(found, "claims", anchors=store == self._main)
+            blocks = [outcomes.verdict_figure(found), table]
             made[store] = [block for block in blocks if block.html]
         self._by_store(made)
 

@@ -133,14 +133,24 @@ def as_data(each: Outcome) -> dict[str, object]:
     return {key: round(x, 4) if isinstance(x, float) else x for key, x in row.items()}
 
 
-def verdict_table(outcomes: Sequence[Outcome], name: str, elsewhere: bool = False) -> Block:
-    """``elsewhere`` is for other pages than the claims' own: it links to them, and is brief."""
+def verdict_table(
+    outcomes: Sequence[Outcome], name: str, elsewhere: bool = False, anchors: bool = True
+) -> Block:
+    """``elsewhere`` is for other pages than the claims' own: it links to them, and is brief.
+
+    Those links lead to the ``anchors``, so only one table of a page may have them.
+    """
+
+    def claim(each: Outcome) -> Link | str:
+        anchor = f"claim-{each.key}"
+        if elsewhere:
+            return Link(each.text, f"chapters/{each.chapter}.html#{anchor}")
+        return Link(each.text, f"#{anchor}", anchor) if anchors else each.text
+
     rows = [
         {
             "Source": each.source,
-            "Claim": Link(each.text, f"chapters/{each.chapter}.html#claim-{each.key}")
-            if elsewhere
-            else Link(each.text, f"#claim-{each.key}", f"claim-{each.key}"),
+            "Claim": claim(each),
             "Quoted": each.thesis or None,
             "Our estimate": each.interval,
             "Verdict": Badge(each.verdict, each.qualifiers),
