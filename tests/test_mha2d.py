@@ -1,5 +1,6 @@
 import copy
 import inspect
+import os
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from torch.jit._trace import trace
 
 from literal_mha2d import literal
 from vitlib import Mha2d
-from vitlib.models import attention
+from vitlib.models import attention, threads
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.*` is deprecated")
 
@@ -203,3 +204,28 @@ def test_heads_must_divide_the_channels():
         ValueError, match=r"num_head=4 does not divide out_channels=6. Use 1, 2, 3, 6"
     ):
         Mha2d(3, 6, 5, num_head=4)
+
+
+@pytest.fixture
+def with_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("forked", [False, True])
+def test_any_number_of_threads_gives_the_same_bits(forked, with_threads, monkeypatch):
+    monkeypatch.setattr(threads, "_HOME", os.getpid() + forked)
+    qkv, found = torch.randn(7, 50, 3, 2, 6, requires_grad=True), []
+    for count in (1, 2, 5):
+        with_threads(count)
+        out = attention.attend(qkv)
+        found.append(torch.cat([out.flatten(), torch.autograd.grad(out, qkv, out)[0].flatten()]))
+    assert torch.equal(found[0], found[1]) and torch.equal(found[0], found[2])
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_error_in_a_thread_is_not_lost(with_threads):
+    with_threads(2)
+    with pytest.raises((RuntimeError, ZeroDivisionError)):
+        threads.share(divmod, [(1, 1), (1, 0), (2, 1)])

@@ -3,16 +3,15 @@
 ``qkv`` is images × tokens × 3 × heads × channels; results are images × tokens × heads × channels.
 """
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import functional
+
+from vitlib.models.threads import share
 
 MAX_KERNEL_WIDTH = 16  # wider heads go to PyTorch's own fused attention
 
@@ -59,28 +58,16 @@ def _suits_kernel(qkv: Tensor) -> bool:
     )
 
 
-@cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """One per process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(threads, "vitlib-attention")
-
-
 def _spread(kernel: Callable[..., None], qkv: Tensor, *others: Tensor) -> None:
     """Share the (image, head) pairs among torch's number of threads; the result is the same."""
     from vitlib.models.attention_kernel import layout
 
     images, _, _, heads, width = qkv.shape
     arrays = [tensor.detach().numpy() for tensor in (qkv, *others)]
-    tasks, threads = images * heads, torch.get_num_threads()
-    pieces = min(tasks, threads)
-
-    def piece(index: int) -> None:
-        kernel(*arrays, layout(width), tasks * index // pieces, tasks * (index + 1) // pieces)
-
-    helpers = [_pool(threads, os.getpid()).submit(piece, index) for index in range(1, pieces)]
-    piece(0)
-    for helper in helpers:
-        helper.result()
+    call, tasks = (*arrays, layout(width)), images * heads
+    kernel(*call, 0, 0)  # compiles, in this thread
+    pieces = min(tasks, 4 * torch.get_num_threads())
+    share(kernel, [(*call, tasks * i // pieces, tasks * (i + 1) // pieces) for i in range(pieces)])
 
 
 class _Kernel(torch.autograd.Function):
