@@ -70,7 +70,7 @@ def test_a_checkpoint_moves_between_cpu_and_gpu(tmp_path):
 def test_every_arm_learns_as_on_a_cpu(tiny, tmp_path, monkeypatch, precision):
     """float16, with loss scaling, is what GPUs from before Ampere get."""
     for module in (device, loop):
-        monkeypatch.setattr(module, "half_precision", lambda d: precision if d == GPU else None)
+        monkeypatch.setattr(module, "half_precision", lambda d, _: precision if d == GPU else None)
     for where in ("cpu", "cuda:0"):
         monkeypatch.setenv("VITLIB_RUNS", str(tmp_path / where[:4]))
         options = {"profile": "quick", "seeds": 1, "epochs": 2, "device": where}

@@ -21,6 +21,7 @@ from vitlib.runs.spec import About, Job, Recipe, RunSpec
 from vitlib.runs.store import Store
 from vitlib.training.features import Extractor, extractor
 from vitlib.training.loop import Trainer
+from vitlib.training.run import fit
 from vitlib.training.transfer import transfer_setup
 
 CPU = torch.device("cpu")
@@ -158,3 +159,21 @@ def test_activations_that_cannot_fit_the_disk_are_refused_before_any_is_made(job
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 100}))
     with pytest.raises(VitlibError, match="Set VITLIB_CACHE to a larger disk"):
         transfer_setup(job("top", timm_weights("test_convnext")), CPU)
+
+
+@pytest.mark.parametrize("mode", ["frozen", "top", "regular"])
+def test_bfloat16_is_another_run_that_stays_close_to_float32(job, mode):
+    weights = hub_weights("vit", num_hidden_layers=8)
+    jobs = job(mode, weights), job(mode, weights, precision="bfloat16")
+    assert jobs[0].spec.run_id != jobs[1].spec.run_id
+    found = []
+    for each in jobs:  # float32 first, whose cached rows must not serve the second
+        torch.manual_seed(0)  # the same random backbone
+        setup = transfer_setup(each, CPU)
+        inputs = setup.val.inputs(torch.arange(4))
+        _, logits = fit(each, setup, CPU, None)
+        found.append((inputs, logits(setup.val)))
+    (inputs, exact), (rounded_inputs, rounded) = found
+    assert torch.equal(inputs, rounded_inputs) == (mode == "regular")
+    assert torch.equal(rounded, rounded.bfloat16().float()) and not torch.equal(exact, rounded)
+    torch.testing.assert_close(rounded, exact, atol=0.05, rtol=0.05)

@@ -33,6 +33,7 @@ def departures(runs: pd.DataFrame, protocol: Sequence[Where]) -> list[str]:
         *(f"{name} recipe" for name in other("recipe")),
         *(f"epochs capped at {cap}" for cap in sorted(caps)),
         *other("size"),
+        *(run["precision"] for run in rows if run["precision"] == "bfloat16"),
     ]
     return list(dict.fromkeys([*found, *caveats]))
 

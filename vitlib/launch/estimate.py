@@ -34,7 +34,7 @@ def per_image(job: Job, device: torch.device) -> tuple[float, float]:
     rows = job.split.train[: job.spec.recipe.batch_size]
     own = np.arange(len(rows))
     setup = set_up(replace(job, dataset=job.dataset.take(rows), split=Split(own, own, own)), device)
-    trainer, batch = Trainer(setup.model, job.spec.recipe, device), setup.train
+    trainer, batch = Trainer(setup.model, job.spec.recipe, device, job.spec.bfloat16), setup.train
     trainer.model.train()
     inputs = partial(batch.inputs, torch.tensor(own, device=batch.labels.device))
     train = _timed(lambda: trainer.step(inputs(), batch.labels.to(device)).item(), device)

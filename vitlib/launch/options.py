@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from vitlib.errors import VitlibError, check_choice
-from vitlib.runs.conditions import RecipeName, Scheme, Subset
+from vitlib.runs.conditions import Precision, RecipeName, Scheme, Subset
 from vitlib.runs.settings import Settings
 from vitlib.values import Count, Side, check
 
@@ -18,6 +18,7 @@ SHARED: dict[str, Any] = {
     "profile": Literal["auto", "paper", "laptop", "quick"],
     "split": Scheme,
     "recipe": RecipeName,
+    "precision": Precision,
     "subset": Subset | Literal["all"],
     "image_size": Side | Literal["native"],
     "vit": str,

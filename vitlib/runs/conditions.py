@@ -19,6 +19,7 @@ Subset = Annotated[int, Field(ge=20)]
 Scheme = Literal["random", "grouped", "unused"]
 RecipeName = Literal["thesis", "tuned"]
 Mode = Literal["frozen", "top", "regular", "scratch"]
+Precision = Literal["auto", "bfloat16"]
 
 
 @value
@@ -107,7 +108,8 @@ class Transfer:
 
     ``mode`` says what trains: the head alone (``frozen``), also the ``top`` quarter of the layers,
     everything (``regular``), or everything from ``scratch``. ``batch_norm="train"`` leaves a frozen
-    backbone's BatchNorm in training mode.
+    backbone's BatchNorm in training mode. The ``auto`` precision is float32, and mixed on CUDA;
+    ``bfloat16`` is mixed on any device.
     """
 
     model: str
@@ -116,6 +118,7 @@ class Transfer:
     recipe: RecipeName = "tuned"
     lr_scale: Positive = 1.0
     batch_norm: Literal["eval", "train"] = "eval"
+    precision: Precision = "auto"
 
     def __post_init__(self) -> None:
         if self.batch_norm == "train" and self.mode != "frozen":
@@ -123,7 +126,7 @@ class Transfer:
 
     @property
     def options(self) -> Where:
-        return {"batch_norm": self.batch_norm}
+        return {"batch_norm": self.batch_norm, "precision": self.precision}
 
     @property
     def where(self) -> Where:

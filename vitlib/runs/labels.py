@@ -5,11 +5,12 @@ from typing import Any
 
 from vitlib.data.catalog import SOURCES
 from vitlib.files import digest
-from vitlib.runs.conditions import DEFAULTS, Digits, LeNet
+from vitlib.runs.conditions import DEFAULTS, Digits, LeNet, Transfer
 
 _OF_DATA = Digits().options
 TITLES = {name: source.title for name, source in SOURCES.items()}
 LENET = _OF_DATA | LeNet("Mha2d").options  # an arm's label names only what differs
+_TRANSFER = {"blend": ""} | Transfer("", "CNN").options
 _WORDS = {
     "embed": "embedded",
     "pos_encoding": "positions",
@@ -20,6 +21,7 @@ _WORDS = {
     "depth": "depth {:g}",
     "pooling": "no pooling",
     "batch_norm": "BatchNorm training",
+    "precision": "{}",
 }
 SETTING = (
     "dataset",
@@ -41,7 +43,7 @@ SETTING = (
 
 def flatten(settings: Mapping[str, Any], about: Mapping[str, Any]) -> dict[str, Any]:
     recipe = settings["recipe"]
-    absent = LENET if settings["split"] == "fixed" else {"blend": "", "batch_norm": "eval"}
+    absent = LENET if settings["split"] == "fixed" else _TRANSFER
     row = {**about, **settings, "train_share": 1.0, **absent, **settings["options"]}
     del row["options"]
     row.update(

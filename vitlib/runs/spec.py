@@ -50,6 +50,10 @@ class RunSpec:
     def run_id(self) -> str:
         return digest(asdict(self))
 
+    @property
+    def bfloat16(self) -> bool:
+        return self.options.get("precision") == "bfloat16"
+
 
 @dataclass(frozen=True)
 class About:

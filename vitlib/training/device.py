@@ -64,16 +64,17 @@ def _fault(index: int) -> str:
     )
 
 
-def half_precision(device: torch.device) -> torch.dtype | None:
+def half_precision(device: torch.device, bfloat16: bool = False) -> torch.dtype | None:
+    """The type of mixed precision's products: on CUDA always, and elsewhere only if asked."""
+    if bfloat16:
+        return torch.bfloat16
     if device.type != "cuda":
         return None
     return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
 
 
-def autocast(device: torch.device) -> torch.autocast:
-    """Mixed precision on CUDA, and nothing elsewhere."""
-    dtype = half_precision(device)
-    return torch.autocast("cuda", dtype) if dtype else torch.autocast("cpu", enabled=False)
+def autocast(device: torch.device, dtype: torch.dtype | None) -> torch.autocast:
+    return torch.autocast(device.type, dtype) if dtype else torch.autocast("cpu", enabled=False)
 
 
 class AsBuilt(torch.nn.Sequential):

@@ -36,9 +36,15 @@ class Extractor:
     """One frozen backbone at one input size, with its cache; with ``top``, all but its top."""
 
     def __init__(
-        self, weights: Weights, image_size: int, gray: bool, device: torch.device, top: bool = False
+        self,
+        weights: Weights,
+        image_size: int,
+        gray: bool,
+        device: torch.device,
+        top: bool = False,
+        bfloat16: bool = False,
     ) -> None:
-        self.weights, self.device = weights, device
+        self.weights, self.device, self._half = weights, device, half_precision(device, bfloat16)
         self.backbone = Backbone(weights, image_size, gray)
         self._frozen: Callable[[torch.Tensor], torch.Tensor] = self.backbone
         self._shape: tuple[int, ...] = (self.backbone.width,)
@@ -52,7 +58,7 @@ class Extractor:
 
     def _cache(self, dataset: Dataset) -> RowCache:
         size, gray = self.backbone.image_size, self.backbone.gray
-        seen = [size, dataset.images.side(size), gray, str(half_precision(self.device))]
+        seen = [size, dataset.images.side(size), gray, str(self._half)]
         name = digest([self.weights.revision, *seen, *self._cut])
         return RowCache(f"features-{DECODING}/{name}", (math.prod(self._shape) + 2,), np.float32)
 
@@ -63,7 +69,7 @@ class Extractor:
         place(self.backbone, self.device)
         # On a CPU, small batches keep activations in the processor's cache.
         batch = 64 if self.device.type != "cpu" or self.backbone.image_size < 128 else 8
-        with torch.no_grad(), autocast(self.device):
+        with torch.no_grad(), autocast(self.device, self._half):
             parts = [self._frozen(x.to(self.device)) for x in torch.tensor(images).split(batch)]
         return torch.cat(parts).float().cpu().numpy()
 
@@ -97,9 +103,4 @@ def _check_room(size: int, label: str) -> None:
         )
 
 
-@lru_cache(maxsize=1)
-def extractor(
-    weights: Weights, image_size: int, gray: bool, device: torch.device, top: bool = False
-) -> Extractor:
-    """The last one is kept, since an arm's seeds follow one another."""
-    return Extractor(weights, image_size, gray, device, top)
+extractor = lru_cache(maxsize=1)(Extractor)  # keeps the last, as an arm's seeds follow one another

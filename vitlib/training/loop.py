@@ -77,7 +77,9 @@ class History:
 class Trainer:
     """A model with its optimiser."""
 
-    def __init__(self, model: nn.Module, recipe: Recipe, device: torch.device) -> None:
+    def __init__(
+        self, model: nn.Module, recipe: Recipe, device: torch.device, bfloat16: bool = False
+    ) -> None:
         place(model, device)
         self.model, self.recipe, self.device = model, recipe, device
         groups: dict[float, list[Tensor]] = {}
@@ -91,10 +93,11 @@ class Trainer:
         else:
             kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
             self.optimizer = kind(settings, fused=device.type in ("cpu", "cuda"))
-        self.scaler = torch.amp.GradScaler(enabled=half_precision(device) == torch.float16)
+        self.half = half_precision(device, bfloat16)
+        self.scaler = torch.amp.GradScaler(enabled=self.half == torch.float16)
 
     def step(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        with autocast(self.device):
+        with autocast(self.device, self.half):
             loss = functional.cross_entropy(self.model(inputs), labels)
         self.scaler.scale(loss).backward()
         if self.recipe.clip:
@@ -114,7 +117,7 @@ class Trainer:
     def _logits(self, examples: Examples) -> Tensor:
         self.model.eval()
         positions = torch.arange(len(examples), device=examples.labels.device)
-        with autocast(self.device):
+        with autocast(self.device, self.half):
             batches = positions.split(2 * self.recipe.batch_size)
             return torch.cat([self.model(examples.inputs(batch)) for batch in batches]).float()
 

@@ -71,7 +71,7 @@ def fit(
         groups = job.dataset.groups[job.split.train]
         history = fit_logistic(model.to(device), setup.train, groups, balanced)
         return history, lambda some: model(some.inputs(torch.arange(len(some)))).detach()
-    trainer = Trainer(model, spec.recipe, device)
+    trainer = Trainer(model, spec.recipe, device, spec.bfloat16)
     watched = setup.tests["test"] if job.backgrounds else None
     with ExitStack() as training:
         if balanced:  # given the classes' shares for free, the model learns without them

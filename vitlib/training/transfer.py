@@ -20,7 +20,8 @@ def cached_layers(job: Job, device: torch.device) -> Extractor | None:
     spec = job.spec
     if job.weights is None or spec.mode not in ("frozen", "top") or _batch_statistics(job):
         return None
-    return extractor(job.weights, spec.image_size, spec.gray, device, spec.mode == "top")
+    top = spec.mode == "top"
+    return extractor(job.weights, spec.image_size, spec.gray, device, top, spec.bfloat16)
 
 
 def _batch_statistics(job: Job) -> bool:
@@ -56,7 +57,9 @@ def _from_pixels(job: Job, device: torch.device) -> Setup:
     if _batch_statistics(job):
         classifier.backbone.requires_grad_(False)
         if spec.recipe.standardise:
-            extract = Extractor(job.weights, spec.image_size, spec.gray, device)
+            extract = Extractor(
+                job.weights, spec.image_size, spec.gray, device, False, spec.bfloat16
+            )
             features = extract(job.dataset.take(job.split.train))
             classifier.head.standardise(torch.tensor(features.values))
     pixels = from_host(job, job.dataset.pixels(spec.image_size), device)

@@ -28,6 +28,7 @@ _PHRASES: dict[str, tuple[str, str, Any, str]] = {
     "max_epochs": ("Most epochs", "epoch cap {}", None, ""),
     "batch_size": ("Batch size", "batches of {}", None, ""),
     "batch_norm": ("BatchNorm", "BatchNorm in {} mode", "eval", "BatchNorm as usual"),
+    "precision": ("Precision", "{}", "auto", "the device's usual precision"),
     "backgrounds": ("Backgrounds", "backgrounds: {}", None, "no backgrounds"),
     "blend": ("Blend", "{} blend", LENET["blend"], "alpha blend"),
     "embed": ("Embedding", "embedded", False, "not embedded"),
