@@ -15,6 +15,7 @@ parts:
       - file: chapters/leakage
       - file: chapters/exp1_half_lr
       - file: chapters/exp2_cifar
+      - file: chapters/pretraining
       - file: chapters/exp3_structured
   - caption: Out of distribution (Collé)
     chapters:

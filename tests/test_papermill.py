@@ -49,6 +49,7 @@ def test_experiment_1_in_a_terminal(tiny, tmp_path):
         ("leakage", {"size": "small"}, 4),
         ("frozen_gap", {"rates": "1,10"}, 7),
         ("exp1_kitti", {"arms": "frozen", "split": "unused"}, 2),
+        ("pretraining", {"subset": 60, "recipes": "thesis"}, 4),
     ],
 )
 def test_transfer_notebooks(tiny, displayed, notebook, parameters, count):

@@ -21,6 +21,7 @@ _PRETRAINING = {
     "google/vit-base-patch16-224": "ImageNet-21k, then 1k",
     "facebook/dinov2-small": "LVD-142M, without labels",
     "microsoft/resnet-50": "ImageNet-1k",
+    "deit_small_patch16_224.fb_in1k": "ImageNet-1k",
 }
 
 
