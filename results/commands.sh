@@ -7,6 +7,14 @@ papermill notebooks/leakage.ipynb -p data real -p profile laptop -p task all
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop -p recipe tuned
 
+# Causes of the frozen gap, and the top quarter of the same two backbones
+papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes rate -p task all
+papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes rate -p rates 1 -p task all -p precision bfloat16
+papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes top -p epochs 10 -p precision bfloat16 -p seeds 3
+
+# Frozen DeiT-S against frozen ResNet-50, at 224 px
+papermill notebooks/pretraining.ipynb -p data real -p profile laptop
+
 # DINOv2-small against ResNet-18, at 70 px
 papermill notebooks/exp1_kitti.ipynb -p data real -p profile quick -p size small -p seeds 5 -p epochs 8
 papermill notebooks/exp1_half_lr.ipynb -p data real -p profile quick -p seeds 5 -p epochs 8
@@ -15,6 +23,7 @@ papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms froze
 
 # LeNet on all digits, at the thesis's 32 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p backgrounds 8,4,2,1 -p readings none
+papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile paper -p seeds 3 -p backgrounds 8 -p readings none
 
 # LeNet on all digits, at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
