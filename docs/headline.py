@@ -12,8 +12,10 @@ from vitlib.report.paper import handed
 DUELS = (
     "frozen-small",
     "frozen-large",
+    "top",
     "tuned-small",
     "gray-frozen",
+    "alike-objects",
     "eight-backgrounds",
     "few-backgrounds",
 )
@@ -26,7 +28,8 @@ def main() -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 820, "height": 900}, device_scale_factor=1.5)
-        page.set_content(f'<body style="font-family: sans-serif">{stylesheet().html}{figure.html}')
+        body = '<!doctype html><body style="font-family: sans-serif; padding: 12px">'
+        page.set_content(body + stylesheet().html + figure.html)
         page.locator("body").screenshot(path=Path(__file__).with_suffix(".png"))
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from records import HIGH, LOW, arm
-from vitlib import Chapter, Claim, Experiment
+from vitlib import Chapter, Claim, Condition, Experiment, Images, Transfer
 from vitlib.analysis.contrasts import contrasts
 from vitlib.errors import VitlibError
 from vitlib.report import figures, tables, transfer
@@ -98,6 +98,22 @@ def test_a_claim_of_no_effect_shows_what_decided_it_and_what_it_could_find(displ
     Chapter(Experiment("mine", []), [same]).verdicts()
     # Differences -2 to 2: variance 2.5, times 1/5 + 4/96; t(4) is 2.776, 2.132 and 0.941.
     assert all(text in displayed() for text in ("[−2.2, 2.2]", "[−1.7, 1.7]", "find 2.9 points"))
+
+
+def test_a_claim_that_is_not_run_names_a_command_that_would_test_it(displayed):
+    def plan(name, *modes):
+        arms = [Transfer("resnet18", "CNN", mode) for mode in modes]
+        return Experiment(name, [Condition(Images("kitti"), each) for each in arms])
+
+    claims = [
+        Claim(mode, f"The arm {mode}", {"mode": mode}, {"mode": "frozen"}, {"dataset": "kitti"})
+        for mode in ("top", "regular", "scratch")
+    ]
+    wanted = [plan("a", "top", "frozen"), plan("b", "regular", "frozen"), plan("c", "scratch")]
+    Chapter(Experiment("mine", []), claims, wanted=wanted).verdicts()
+    ((_, table),) = downloads(displayed())
+    named = table["remarks"].str.extract(r"notebooks/(\w+)")[0]
+    assert named.fillna("none").tolist() == ["a", "b", "none"]
 
 
 def test_golden_table_with_a_missing_seed(runs):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import pandas as pd
 from pydantic import BeforeValidator, Field, InstanceOf
 
-from vitlib.analysis.metrics import Metric
+from vitlib.analysis.metrics import BASELINES, Metric
 from vitlib.analysis.quoted import Quoted
 from vitlib.analysis.verdicts import Verdict, judge
 from vitlib.errors import check_choice
@@ -69,6 +69,20 @@ class Claim:
         if isinstance(self.b, float):
             return first / 100 - self.b
         return None if second is None else (first - second) / 100
+
+    def tested_by(self, conditions: Sequence[Where]) -> bool:
+        """Whether these conditions hold both sides. A baseline needs no runs of its own."""
+
+        def holds(condition: Where, side: Where) -> bool:
+            return all(
+                condition[key] in (wanted if isinstance(wanted, list) else [wanted])
+                for key, wanted in (self.where | side).items()
+                if key in condition
+            )
+
+        sides = [side for side in (self.a, self.b) if isinstance(side, dict)]
+        trained = [side for side in sides if side.get("family") not in [*BASELINES]]
+        return all(any(holds(each, side) for each in conditions) for side in trained or [{}])
 
     def judge(self, runs: pd.DataFrame, protocol: Sequence[Where] = ()) -> Verdict:
         """Of several settings, the one nearest to ``protocol`` decides. Stand-ins never count."""

@@ -14,7 +14,8 @@ from vitlib.runs.labels import arm_label
 def departures(runs: pd.DataFrame, protocol: Sequence[Where]) -> list[str]:
     """How these runs differ from the protocol's conditions on the publisher's data."""
     rows = runs.drop_duplicates(["setting", "arm"]).to_dict("records")
-    caveats = [run["caveat"] for run in rows if run["caveat"]]
+    caveats = [run["precision"] for run in rows if run["precision"] == "bfloat16"]
+    caveats += [run["caveat"] for run in rows if run["caveat"]]
     if not protocol:
         return list(dict.fromkeys(caveats))
 
@@ -33,7 +34,6 @@ def departures(runs: pd.DataFrame, protocol: Sequence[Where]) -> list[str]:
         *(f"{name} recipe" for name in other("recipe")),
         *(f"epochs capped at {cap}" for cap in sorted(caps)),
         *other("size"),
-        *(run["precision"] for run in rows if run["precision"] == "bfloat16"),
     ]
     return list(dict.fromkeys([*found, *caveats]))
 

@@ -56,7 +56,13 @@ class Chapter:
             YOURS if unpublished and len(evidence(self._shown[YOURS])) else next(iter(stores))
         )
         runs = self._evidence[self._main]
-        self._plans = [plans.plan(each, runs) for each in (*wanted, protocol) if each]
+        planned = [each for each in (*wanted, protocol) if each]
+        self._plans = [plans.plan(each, runs) for each in planned]
+        self._unfinished = [  # the protocol first
+            ([each.where(condition) for condition in each.conditions], plan.to_run)
+            for each, plan in zip(planned, self._plans, strict=True)
+            if plan.stored < plan.planned
+        ][::-1]
         self._used: set[str] = set(self._shown[self._main]["experiment"])
         self._outcomes = {key: self._judge(claim) for key, claim in self._claims.items()}
         self._names: Counter[str] = Counter()
@@ -82,7 +88,7 @@ class Chapter:
             self._used |= set(
                 each.contrast.runs["experiment"] if each.contrast and not store else ()
             )
-        to_run = next((each.to_run for each in self._plans[::-1] if each.stored < each.planned), "")
+        to_run = next((text for wheres, text in self._unfinished if claim.tested_by(wheres)), "")
         return outcomes.outcome(verdict, self._source, self._experiment.name, to_run)
 
     def display(self, *blocks: Block) -> None:

@@ -117,7 +117,9 @@ def outcome(verdict: Verdict, source: str = "", chapter: str = "", to_run: str =
     estimate, low, high, a, b = (None if x is None else float(scale * x) for x in numbers)
     models = " and ".join(dict.fromkeys(name.rpartition("/")[2] for name in used["model"]))
     caveats = filter(None, used["caveat"].unique())
-    setting = "; ".join([f"{models}, {used['image_size'].iloc[0]} px, {test.n} seeds", *caveats])
+    half = ", bfloat16" * bool((used["precision"] == "bfloat16").any())
+    seeds = f"{test.n} seed{'s' * (test.n != 1)}"
+    setting = "; ".join([f"{models}, {used['image_size'].iloc[0]} px{half}, {seeds}", *caveats])
     remarks = _remarks(verdict, checks, unit)
     return Outcome(*known, remarks, estimate, low, high, a, b, test.n, setting, checks)
 
