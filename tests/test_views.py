@@ -103,10 +103,10 @@ def test_a_claim_of_no_effect_shows_what_decided_it_and_what_it_could_find(displ
 def test_a_claim_that_is_not_run_names_a_command_that_would_test_it(displayed):
     def plan(name, *modes):
         arms = [Transfer("resnet18", "CNN", mode) for mode in modes]
-        return Experiment(name, [Condition(Images("kitti"), each) for each in arms])
+        return Experiment(name, [Condition(Images("kitti", size=77), each) for each in arms])
 
     claims = [
-        Claim(mode, f"The arm {mode}", {"mode": mode}, {"mode": "frozen"}, {"dataset": "kitti"})
+        Claim(mode, f"The arm {mode}", {"mode": mode}, {"mode": "frozen"}, {"size": "77 images"})
         for mode in ("top", "regular", "scratch")
     ]
     wanted = [plan("a", "top", "frozen"), plan("b", "regular", "frozen"), plan("c", "scratch")]
