@@ -83,7 +83,10 @@ def test_other_backbones_are_refused_by_name(name, sizes):
 
 
 @pytest.fixture
-def job(tmp_path, tiny):
+def job(tmp_path, tiny, monkeypatch):
+    # Each test draws other random weights under the same revision, so none may share a cache.
+    monkeypatch.setenv("VITLIB_CACHE", str(tmp_path / "cache"))
+    extractor.cache_clear()
     data = load_dataset(class_folders(tmp_path / "set", count=8))
     order = np.random.default_rng(0).permutation(len(data))
     split = Split(order[:8], order[8:12], order[12:])
