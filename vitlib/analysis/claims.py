@@ -51,6 +51,11 @@ class Claim:
                 check_choice("column", column, COLUMNS)
 
     @property
+    def sides(self) -> list[Where]:
+        """Those that select runs; a level selects none."""
+        return [self.a, self.b] if isinstance(self.b, dict) else [self.a]
+
+    @property
     def quoted(self) -> tuple[float, float | None] | None:
         """The source's numbers for the two sides; a level is none of its numbers."""
         if not isinstance(self.thesis, Quoted):
@@ -80,8 +85,7 @@ class Claim:
                 if key in condition
             )
 
-        sides = [side for side in (self.a, self.b) if isinstance(side, dict)]
-        trained = [side for side in sides if side.get("family") not in [*BASELINES]]
+        trained = [side for side in self.sides if side.get("family") not in [*BASELINES]]
         return all(any(holds(each, side) for each in conditions) for side in trained or [{}])
 
     def judge(self, runs: pd.DataFrame, protocol: Sequence[Where] = ()) -> Verdict:

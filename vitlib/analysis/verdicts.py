@@ -112,13 +112,9 @@ def judge(claim: "Claim", runs: pd.DataFrame, protocol: Sequence[Where] = ()) ->
     return replace(verdict, differences=notes, checks=checks)
 
 
-def _sides(claim: "Claim") -> list[Where]:
-    return [claim.a, claim.b] if isinstance(claim.b, dict) else [claim.a]
-
-
 def _check_spelling(claim: "Claim", runs: pd.DataFrame) -> None:
     """A misspelt value would otherwise pass for a claim that is not run."""
-    for side in (claim.where, *_sides(claim)):
+    for side in (claim.where, *claim.sides):
         for column, wanted in side.items():
             if isinstance(wanted, str) and wanted not in (known := set(runs[column])):
                 spelt = {str(each).casefold(): each for each in known}
@@ -133,7 +129,7 @@ def _check_spelling(claim: "Claim", runs: pd.DataFrame) -> None:
 def _nearest(
     claim: "Claim", where: Where, runs: pd.DataFrame, protocol: Sequence[Where]
 ) -> Verdict:
-    sides = _sides(claim)
+    sides = claim.sides
     runs = select(runs, {k: v for k, v in where.items() if not any(k in side for side in sides)})
     if runs.empty:
         return Verdict(claim, "not run")
