@@ -11,7 +11,7 @@ papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop -p recipe tu
 papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes rate -p task all
 papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes rate -p rates 1 -p task all -p precision bfloat16
 papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes rate -p rates 1 -p epochs 10 -p precision bfloat16
-papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes batch_norm -p epochs 10 -p precision bfloat16 -p seeds 3
+papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes batch_norm -p epochs 10 -p precision bfloat16
 papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes top -p epochs 10 -p precision bfloat16
 
 # Frozen DeiT-S against frozen ResNet-50, at 224 px
@@ -25,7 +25,7 @@ papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms froze
 
 # LeNet on all digits, at the thesis's 32 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p backgrounds 8,4,2,1 -p readings none
-papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile paper -p seeds 5 -p backgrounds 8 -p readings none
+papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile paper -p seeds 5 -p backgrounds 8,1 -p readings none
 
 # LeNet on all digits, at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
