@@ -14,7 +14,7 @@ from records import HIGH, LOW, arm
 from vitlib import Chapter, Claim, Condition, Experiment, Images, Transfer
 from vitlib.analysis.contrasts import contrasts
 from vitlib.errors import VitlibError
-from vitlib.report import figures, tables, transfer
+from vitlib.report import digits, figures, tables, transfer
 from vitlib.report.export import to_csv, to_latex
 from vitlib.report.forest import ticks
 from vitlib.report.paper import Paper
@@ -137,6 +137,26 @@ def test_a_mean_curve_does_not_jump_when_a_seed_stops():
     seeds = pd.DataFrame({"seed": [0, 1], "curves": curves})
     _, mean = figures.curve_traces("", seeds, "val_loss", {"color": "#000"})
     assert mean["y"] == [3, 2, 2]
+
+
+def test_every_count_of_backgrounds_has_a_line_of_its_own():
+    names = [f"{layer}, n = {2**i}" for layer in ("Mha2d", "Conv2d") for i in range(7)]
+    lines = figures.styles(names).values()
+    assert len({(line["color"], line["dash"]) for line in lines}) == 14
+    assert len({line["color"] for line in lines}) == 2
+
+
+def test_a_figure_opens_on_the_longest_training_and_then_the_fullest():
+    grids = {"short": (2, [1, 2, 4, 8]), "sparse": (20, [1, 8]), "long": (20, [1, 4, 8])}
+    shared = LENET | {"family": "Mha2d", "split": "fixed"}
+    runs = pd.DataFrame(
+        shared | {"setting": name, "max_epochs": cap, "backgrounds": count}
+        for name, (cap, counts) in grids.items()
+        for count in counts
+    ).assign(test_accuracy=0.5, seen_accuracy=1.0)
+    chart, _ = digits.against(runs, "backgrounds")
+    (menu,) = chart.plot["layout"]["updatemenus"]
+    assert [button["label"] for button in menu["buttons"]] == ["long", "sparse", "short"]
 
 
 def test_the_no_pixel_row_counts_each_split_once(runs):

@@ -32,11 +32,18 @@ def accuracy(runs: pd.DataFrame) -> Iterator[Block]:
 
 
 def against(runs: pd.DataFrame, column: str) -> list[Block]:
-    """Accuracy in and out of distribution against backgrounds, heads or depth; fullest first."""
+    """Accuracy in and out of distribution against backgrounds, heads or depth.
+
+    The figure opens on the setting with the longest training, and of those on the fullest.
+    """
+
+    def rank(group: tuple[str, pd.DataFrame]) -> tuple[int, int]:
+        return -group[1]["max_epochs"].max(), -group[1][column].nunique()
+
     neutral = {"pooling": True} if column == "depth" else {}
     names = [arm_label(row | {column: LENET[column]} | neutral) for row in runs.to_dict("records")]
     views, settings = {}, groups(runs.assign(name=names), "setting")
-    for setting, own in sorted(settings, key=lambda group: -group[1][column].nunique()):
+    for setting, own in sorted(settings, key=rank):
         varied = own[own.groupby("name")[column].transform("nunique") > 1]
         lines, traces = figures.styles(list(varied["name"].unique())), []
         for name, model in groups(varied, "name"):

@@ -26,7 +26,8 @@ _FIXED = {
     "Mha2d": 0,
     "Conv2d": 1,
 }
-_DASHES = ("solid", "dash", "dot", "dashdot")
+# One for each of the seven counts of backgrounds.
+_DASHES = ("solid", "dash", "dot", "dashdot", "20px,4px", "10px,3px,2px,3px,2px,3px", "2px,9px")
 CURVES = {
     "val_accuracy": "Validation accuracy (%)",
     "val_loss": "Validation loss",
@@ -36,8 +37,9 @@ CURVES = {
 # No zoom: a chart then never traps a swipe, and never keeps a range that its data has left.
 _AXIS = {"gridcolor": "#8883", "linecolor": "#888", "zeroline": False, "automargin": True}
 _AXIS |= {"fixedrange": True}
+_FONT = {"family": "system-ui, sans-serif", "size": 13}
 _LAYOUT = {
-    "font": {"family": "system-ui, sans-serif", "size": 13},
+    "font": _FONT,
     "paper_bgcolor": "rgba(0,0,0,0)",
     "plot_bgcolor": "rgba(0,0,0,0)",
     "margin": {"l": 50, "r": 10, "t": 10, "b": 45},
@@ -108,8 +110,8 @@ def chart(
         return []
     whole = {"tickformat": ",d"} if x == "Epoch" else {}
     layout = _LAYOUT | {
-        "xaxis": {**_AXIS, "title": {"text": x}, **whole, **(xaxis or {})},
-        "yaxis": {**_AXIS, "title": {"text": y}, **(yaxis or {})},
+        "xaxis": {**_AXIS, "title": {"text": x, "font": _FONT}, **whole, **(xaxis or {})},
+        "yaxis": {**_AXIS, "title": {"text": y, "font": _FONT}, **(yaxis or {})},
     }
     if book_page() is None:
         return [

@@ -1,12 +1,12 @@
 (script, views, layout) => {
   const [menu, plot, legend] = ["select", ".vl-plot", ".vl-legend"].map((part) =>
     script.parentElement.querySelector(part));
-  const dashes = { dash: "6 3", dot: "2 3", dashdot: "6 3 2 3" };
+  const dashes = { solid: "none", dash: "6 3", dot: "2 3", dashdot: "6 3 2 3" };
   function key(trace, traces) {
     const button = document.createElement("button");
     // The legend is ours so that it wraps. Names were escaped when the page was built.
-    button.innerHTML = `<svg width="22" height="8"><path d="M0 4h22" stroke-width="3"
-      stroke="${trace.line.color}" stroke-dasharray="${dashes[trace.line.dash] ?? ""}"/></svg> ${trace.name}`;
+    button.innerHTML = `<svg width="32" height="8"><path d="M0 4h32" stroke-width="3"
+      stroke="${trace.line.color}" stroke-dasharray="${dashes[trace.line.dash] ?? trace.line.dash ?? "none"}"/></svg> ${trace.name}`;
     button.onclick = () => {
       const own = [...traces.keys()].filter((i) => traces[i].legendgroup === trace.legendgroup);
       Plotly.restyle(plot, { visible: !button.classList.toggle("vl-off") }, own);
