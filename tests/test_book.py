@@ -87,6 +87,7 @@ def test_each_table_downloads_under_its_own_name(book):
 def test_a_claim_leads_to_its_row_in_its_chapter(book, page):
     page.goto((book / "index.html").as_uri())
     page.locator(".vl-table a", has_text="the frozen CNN stays under").click()
+    page.wait_for_url("**/exp1_kitti.html#claim-under-half-small")  # and for the long page to load
     expect(page.locator("#claim-under-half-small")).to_be_in_viewport()
 
 
