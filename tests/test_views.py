@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -17,6 +18,7 @@ from vitlib.errors import VitlibError
 from vitlib.report import digits, figures, tables, transfer
 from vitlib.report.export import to_csv, to_latex
 from vitlib.report.forest import ticks
+from vitlib.report.outcomes import Outcome, verdict_figure
 from vitlib.report.paper import Paper
 from vitlib.runs.labels import LENET, arm_label
 
@@ -157,6 +159,13 @@ def test_a_figure_opens_on_the_longest_training_and_then_the_fullest():
     chart, _ = digits.against(runs, "backgrounds")
     (menu,) = chart.plot["layout"]["updatemenus"]
     assert [button["label"] for button in menu["buttons"]] == ["long", "sparse", "short"]
+
+
+def test_a_caption_keeps_float32_runs_apart_from_bfloat16_ones():
+    settings = ["a, 32 px; lossy", "a and b, 32 px; lossy", "a and b, 32 px, bfloat16; lossy"]
+    claim = Outcome("k", "", "supported", [], "", "", "", None, "points", "", 2.0, 1.0, 3.0)
+    figure = verdict_figure([replace(claim, setting=each) for each in settings])
+    assert "Runs: a and b, 32 px; a and b, 32 px, bfloat16. Data: lossy." in figure.html
 
 
 def test_the_no_pixel_row_counts_each_split_once(runs):

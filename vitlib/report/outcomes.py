@@ -188,7 +188,13 @@ def _merged(settings: Sequence[str]) -> list[str]:
     parts = [setting.split("; ") for setting in settings]
     runs = list(dict.fromkeys(each[0] for each in parts))
     said = {text: set(re.split(", | and ", text)) for text in runs}
-    models = "; ".join(x for x in runs if not any(said[x] < other for other in said.values()))
+    covered = {  # by a setting that says more, unless what it adds is another precision
+        x
+        for x in runs
+        for more in said.values()
+        if said[x] < more and "bfloat16" not in more - said[x]
+    }
+    models = "; ".join(x for x in runs if x not in covered)
     caveats = "; ".join(dict.fromkeys(text for each in parts for text in each[1:]))
     return [f"{title}: {text}" for title, text in (("Runs", models), ("Data", caveats)) if text]
 
