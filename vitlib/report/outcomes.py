@@ -1,6 +1,5 @@
 """A verdict as readers meet it: in a table, on an axis, and in a sentence that it must bear out."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -183,18 +182,17 @@ def verdict_figure(outcomes: Sequence[Outcome], caption: str = _CAPTION) -> Bloc
     return forest(estimates, "First side less second (points)", f"{caption} {settings}")
 
 
+def _covers(wide: str, narrow: str) -> bool:
+    """Whether ``wide`` names the models of ``narrow`` and more, run in the same way."""
+    (more, how), (fewer, same) = wide.split(", ", 1), narrow.split(", ", 1)
+    return how == same and set(fewer.split(" and ")) < set(more.split(" and "))
+
+
 def _merged(settings: Sequence[str]) -> list[str]:
     """The models once each, then the data's caveats once each."""
     parts = [setting.split("; ") for setting in settings]
     runs = list(dict.fromkeys(each[0] for each in parts))
-    said = {text: set(re.split(", | and ", text)) for text in runs}
-    covered = {  # by a setting that says more, unless what it adds is another precision
-        x
-        for x in runs
-        for more in said.values()
-        if said[x] < more and "bfloat16" not in more - said[x]
-    }
-    models = "; ".join(x for x in runs if x not in covered)
+    models = "; ".join(x for x in runs if not any(_covers(other, x) for other in runs))
     caveats = "; ".join(dict.fromkeys(text for each in parts for text in each[1:]))
     return [f"{title}: {text}" for title, text in (("Runs", models), ("Data", caveats)) if text]
 
