@@ -10,8 +10,9 @@ papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop -p recipe tu
 # Causes of the frozen gap, and the top quarter of the same two backbones
 papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes rate -p task all
 papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes rate -p rates 1 -p task all -p precision bfloat16
-papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes rate -p rates 1 -p epochs 10 -p precision bfloat16
+papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes rate -p rates 1 -p task all -p epochs 10 -p precision bfloat16
 papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes batch_norm -p epochs 10 -p precision bfloat16
+papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes batch_norm -p task distance10 -p seeds 3 -p epochs 10 -p precision bfloat16
 papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes top -p epochs 10 -p precision bfloat16
 
 # Frozen DeiT-S against frozen ResNet-50, at 224 px
@@ -25,8 +26,7 @@ papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms froze
 
 # LeNet on all digits, at the thesis's 32 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p backgrounds 8,4,2,1 -p readings none
-papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile paper -p seeds 5 -p backgrounds 8,1 -p readings none
-papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile paper -p seeds 3 -p backgrounds 4,2,64 -p readings none
+papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile paper -p seeds 5 -p backgrounds 8,1,4,2,64 -p readings none
 
 # LeNet on all digits, at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
