@@ -18,6 +18,7 @@ from vitlib.models.backbones import Backbone
 from vitlib.models.top import Top
 from vitlib.models.weights import Weights
 from vitlib.training.device import autocast, clock, half_precision, hardware, place
+from vitlib.training.widened import widened
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Extractor:
         place(self.backbone, self.device)
         # On a CPU, small batches keep activations in the processor's cache.
         batch = 64 if self.device.type != "cpu" or self.backbone.image_size < 128 else 8
-        with torch.no_grad(), autocast(self.device, self._half):
+        with torch.no_grad(), widened(self.device, self._half), autocast(self.device, self._half):
             parts = [self._frozen(x.to(self.device)) for x in torch.tensor(images).split(batch)]
         return torch.cat(parts).float().cpu().numpy()
 

@@ -17,6 +17,7 @@ from vitlib.files import atomic
 from vitlib.progress import Progress, say
 from vitlib.runs.spec import Recipe
 from vitlib.training.device import autocast, clock, half_precision, place
+from vitlib.training.widened import widened
 
 _CHECKPOINT_FORMAT = 1
 
@@ -97,9 +98,10 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(enabled=self.half == torch.float16)
 
     def step(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        with autocast(self.device, self.half):
-            loss = functional.cross_entropy(self.model(inputs), labels)
-        self.scaler.scale(loss).backward()
+        with widened(self.device, self.half):
+            with autocast(self.device, self.half):
+                loss = functional.cross_entropy(self.model(inputs), labels)
+            self.scaler.scale(loss).backward()
         if self.recipe.clip:
             self.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip)
@@ -117,7 +119,7 @@ class Trainer:
     def _logits(self, examples: Examples) -> Tensor:
         self.model.eval()
         positions = torch.arange(len(examples), device=examples.labels.device)
-        with autocast(self.device, self.half):
+        with widened(self.device, self.half), autocast(self.device, self.half):
             batches = positions.split(2 * self.recipe.batch_size)
             return torch.cat([self.model(examples.inputs(batch)) for batch in batches]).float()
 
