@@ -1,6 +1,6 @@
 """bfloat16 against float32: speed here, and validation accuracy in the published runs.
 
-Only a processor with bfloat16 instructions gains; on others this takes long.
+Only a processor with bfloat16 instructions gains.
 """
 
 from functools import partial
@@ -16,6 +16,7 @@ from vitlib.models.backbones import Backbone
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
 from vitlib.training.device import autocast, hardware, place, reusing_memory
+from vitlib.training.widened import widened
 
 CPU, BATCH = torch.device("cpu"), 16
 
@@ -28,13 +29,14 @@ def speed(name: str) -> None:
     cached = top.below(images)
 
     def features(dtype: torch.dtype | None) -> None:
-        with torch.no_grad(), autocast(CPU, dtype):
+        with torch.no_grad(), widened(CPU, dtype), autocast(CPU, dtype):
             backbone.eval()(images)
 
     def top_step(dtype: torch.dtype | None) -> None:
-        with autocast(CPU, dtype):
-            total = top.train()(cached).sum()
-        total.backward()
+        with widened(CPU, dtype):
+            with autocast(CPU, dtype):
+                total = top.train()(cached).sum()
+            total.backward()
 
     for work in (features, top_step):
         rounds = [[timed(partial(work, each)) for each in (None, torch.bfloat16)] for _ in range(3)]
