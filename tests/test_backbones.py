@@ -35,6 +35,7 @@ def lively(model):
         if norms := [m for m in model.eval().modules() if isinstance(m, nn.BatchNorm2d)]:
             for norm in norms:
                 norm.train().momentum = 1
+                norm.weight += 1 - norm.weight.mean()  # EfficientNet draws them around 0
             model(torch.cat([PIXELS, torch.randn_like(PIXELS)]))
     return model.eval()
 
@@ -54,6 +55,8 @@ def input_of(layer, model):
 
 def check(weights, wanted):
     """Also as a saved model rebuilds it, from its description and state alone."""
+    # The tolerances are shares of the two images' distance, which must dwarf float32's rounding.
+    assert (wanted[0] - wanted[1]).norm() > 0.01 * wanted.norm()
     backbone = Backbone(weights, 64)
     features = backbone(IMAGES)
     assert features.shape == wanted.shape
