@@ -12,7 +12,7 @@ from torch.jit._trace import trace
 
 from literal_mha2d import literal
 from vitlib import Mha2d
-from vitlib.models import attention, attention_kernel, threads
+from vitlib.models import attention, simd, threads
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.*` is deprecated")
 
@@ -80,6 +80,30 @@ def test_kernel_is_as_accurate_as_torch(tokens, size, width):
         assert (a - truth).abs().max() <= 10 * (b - truth).abs().max() + 1e-5 * size**2
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (1, 20), (9, 1), (5, 17), (28, 28)])
+@pytest.mark.parametrize(("window", "width"), [(1, 6), (3, 6), (7, 11), (41, 6)])
+@pytest.mark.parametrize("size", [1, 30])
+def test_window_kernel_is_as_accurate_as_masked_attention(rows, columns, window, width, size):
+    torch.manual_seed(rows)
+    qkv, push = (
+        torch.randn(2, rows * columns, 3, 2, width),
+        torch.randn(2, rows * columns, 2, width),
+    )
+    qkv[:, :, :2] *= size
+
+    def results(function, x):
+        out = function(x := x.clone().requires_grad_())
+        return out, torch.autograd.grad(out, x, push.to(x.dtype))[0]
+
+    def masked(x):
+        return attention.fused(x, attention.within(x, columns, window))
+
+    ours = results(lambda x: attention.attend(x, columns, window), qkv)
+    assert "WindowKernel" in ours[0].grad_fn.next_functions[0][0].name()
+    for a, b, truth in zip(ours, results(masked, qkv), results(masked, qkv.double()), strict=True):
+        assert (a - truth).abs().max() <= 10 * (b - truth).abs().max() + 1e-5 * size**2
+
+
 @pytest.mark.parametrize("width", [1, 6, 9])
 def test_padded_heads_change_no_value_or_gradient(width):
     qkv = torch.randn(2, 11, 3, 2, width, dtype=torch.float64, requires_grad=True)
@@ -109,6 +133,15 @@ def test_every_route_of_a_window_gives_the_masked_softmax(window):
 def test_a_window_must_be_odd(window):
     with pytest.raises(ValueError, match="Use an odd number"):
         Mha2d(3, 6, 3, window=window)
+
+
+@pytest.mark.parametrize("which", [0, 1, 2])
+def test_nan_in_a_window_stays_in_its_image(which):
+    qkv = torch.randn(40, 20, 3, 1, 6)  # so many, that one call of the kernel takes several
+    qkv[0, 4, which, 0, 2] = torch.nan
+    out = attention.attend(qkv.requires_grad_(), 5, 3)
+    out.sum().backward()
+    assert out[0].isnan().any() and out[1:].isfinite().all() and qkv.grad[1:].isfinite().all()
 
 
 @pytest.mark.parametrize("which", [0, 1, 2])
@@ -217,7 +250,7 @@ def test_second_derivatives(width, window):
 
 def test_a_kernel_compiles_where_numba_has_no_folder_for_its_cache():
     nowhere = eval("lambda x: x + 1")  # without a file, as in a read-only install, it finds none
-    assert attention_kernel._compiled(nowhere)(1) == 2
+    assert simd.compiled(nowhere)(1) == 2
 
 
 def test_all_parameters_exist_at_construction():
@@ -255,8 +288,7 @@ def test_any_number_of_threads_gives_the_same_result(window, forked, with_thread
         with_threads(count)
         out = attention.attend(qkv, 10, window)
         found.append(torch.cat([out.flatten(), torch.autograd.grad(out, qkv, out)[0].flatten()]))
-    for other in found[1:]:  # a window takes PyTorch's softmax, which rounds by its split
-        torch.testing.assert_close(other, found[0], atol=1e-5 if window else 0, rtol=0)
+    assert all(torch.equal(other, found[0]) for other in found[1:])
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")

@@ -158,6 +158,17 @@ def test_uniform_attention_stays_uniform_while_it_trains():
     assert inside[inside > 0].tolist() == pytest.approx([1 / 9] * 9)
 
 
+def test_uniform_attention_trains_as_the_plain_layer_with_no_queries_and_keys():
+    ours, plain = (lenet("Mha2d", 16, LeNet("Mha2d", uniform=u).options) for u in (True, False))
+    plain.load_state_dict(ours.state_dict())
+    x = torch.rand(8, 3, 16, 16)
+    for model in (ours, plain):
+        trainer = Trainer(model, Recipe("sgd", 0.1).fitting(1), CPU)
+        for _ in range(3):
+            trainer.step(x, torch.arange(8))
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict())
+
+
 def test_a_network_on_digits_is_tested_on_all_three_backgrounds():
     row = study(Network("Linear", linear), Digits(1, size=100), epochs=1).run().iloc[0]
     assert not any(math.isnan(row[f"{name}_accuracy"]) for name in ("test", "seen", "swapped"))

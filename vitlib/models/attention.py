@@ -19,12 +19,12 @@ MAX_KERNEL_WIDTH = 16  # wider heads go to PyTorch's own fused attention
 
 def attend(qkv: Tensor, columns: int = 0, window: int | None = None) -> Tensor:
     """With a ``window``, the tokens are an image's positions, in rows of ``columns``."""
-    if window is not None and not (qkv.is_cuda and qkv.shape[1] <= 1024):
-        return local(qkv, columns, window)
-    if window is not None:  # on a GPU, so few scores cost less than more kernels
-        out = padded(qkv, within(qkv, columns, window))
-    elif not torch.jit.is_scripting() and _suits_kernel(qkv, None):
-        out = _Kernel.apply(qkv.contiguous())
+    if not torch.jit.is_scripting() and _suits_kernel(qkv, window):
+        out = _by_kernel(qkv.contiguous(), columns, window)
+    elif window is not None:
+        if not qkv.is_cuda or qkv.shape[1] > 1024:
+            return local(qkv, columns, window)
+        out = padded(qkv, within(qkv, columns, window))  # few scores cost less than more kernels
     else:
         out = padded(qkv) if qkv.is_cuda and qkv.shape[-1] % 8 != 0 else fused(qkv)
     if not torch.jit.is_scripting() and _is_eager(qkv):
@@ -58,13 +58,9 @@ def local(qkv: Tensor, columns: int, window: int) -> Tensor:
     _, tokens, _, heads, width = qkv.shape
     q, k, v = qkv.permute(2, 0, 3, 4, 1).flatten(1, 2).contiguous().unbind()
     q, outside = q * width**-0.5, _around(qkv.new_ones(1, 1, tokens), columns, window)[0] == 0
-    if not torch.jit.is_scripting() and _suits_kernel(qkv, window):
-        scores = _Windowed.apply(columns, window, None, q, k).masked_fill(outside, -torch.inf)
-        mixed = _Windowed.apply(columns, window, scores.softmax(1), None, v)
-    else:
-        scores = (q[:, :, None] * _around(k, columns, window)).sum(1, keepdim=True)
-        weights = scores.masked_fill(outside, -torch.inf).softmax(2)
-        mixed = (weights * _around(v, columns, window)).sum(2)
+    scores = (q[:, :, None] * _around(k, columns, window)).sum(1, keepdim=True)
+    weights = scores.masked_fill(outside, -torch.inf).softmax(2)
+    mixed = (weights * _around(v, columns, window)).sum(2)
     return mixed.reshape(-1, heads, width, tokens).permute(0, 3, 1, 2)
 
 
@@ -103,12 +99,19 @@ def _suits_kernel(qkv: Tensor, window: int | None) -> bool:
     return _is_eager(qkv) and fits and qkv.is_cpu and qkv.dtype == torch.float32 and qkv.numel() > 0
 
 
-def _spread(name: str, tasks: int, tensors: Sequence[Tensor], *more: Any) -> None:
-    """Share a kernel's (image, head) pairs among torch's threads; the result is the same."""
-    from vitlib.models import attention_kernel  # Numba is slow to import
+@torch.jit.unused
+def _by_kernel(qkv: Tensor, columns: int, window: int | None) -> Tensor:
+    return _Kernel.apply(qkv) if window is None else _WindowKernel.apply(qkv, columns, window)
 
-    kernel = getattr(attention_kernel, name)
-    call = (*(tensor.detach().contiguous().numpy() for tensor in tensors), *more)
+
+def _spread(name: str, tensors: Sequence[Tensor], *window: int) -> None:
+    """Share a kernel's (image, head) pairs among torch's threads; the result is the same."""
+    from vitlib.models import attention_kernel, window_kernel  # Numba is slow to import
+
+    images, _, _, heads, width = tensors[0].shape
+    kernel, tasks = getattr(window_kernel if window else attention_kernel, name), images * heads
+    like = _layout(width)[0] if window else _layout(width)
+    call = (*(tensor.detach().contiguous().numpy() for tensor in tensors), like, *window)
     kernel(*call, 0, 0)  # compiles, in this thread
     pieces = min(tasks, 4 * torch.get_num_threads())
     share(kernel, [(*call, tasks * i // pieces, tasks * (i + 1) // pieces) for i in range(pieces)])
@@ -126,7 +129,7 @@ class _Kernel(torch.autograd.Function):
         images, tokens, _, heads, width = qkv.shape
         out = qkv.new_empty(images, tokens, heads, width)
         stats = qkv.new_empty(images * heads, 2, tokens)
-        _spread("forward", len(stats), (qkv, out, stats), _layout(width))
+        _spread("forward", (qkv, out, stats))
         ctx.save_for_backward(qkv, out, stats)
         return out
 
@@ -134,8 +137,23 @@ class _Kernel(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> Tensor:
         qkv, out, stats = ctx.saved_tensors
         d_qkv = torch.zeros_like(qkv)
-        _spread("backward", len(stats), (qkv, out, stats, *grads, d_qkv), _layout(qkv.shape[-1]))
+        _spread("backward", (qkv, out, stats, *grads, d_qkv))
         return d_qkv
+
+
+class _WindowKernel(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, qkv: Tensor, *shape: int) -> Tensor:
+        ctx.save_for_backward(qkv)
+        ctx.shape, out = shape, qkv.new_empty(qkv[:, :, 0].shape)
+        _spread("forward", (qkv, out), *shape)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Any:
+        (qkv,) = ctx.saved_tensors
+        _spread("backward", (qkv, *grads, d_qkv := torch.empty_like(qkv)), *ctx.shape)
+        return d_qkv, None, None
 
 
 class _Twice(torch.autograd.Function):
@@ -152,28 +170,5 @@ class _Twice(torch.autograd.Function):
         if not torch.is_grad_enabled():  # no gradient of this gradient is wanted
             return *grads, None, None, None
         (qkv,) = ctx.saved_tensors
-        out = with_weights(qkv, *ctx.shape)[0]
+        out = local(qkv, *ctx.shape) if ctx.shape[1] else with_weights(qkv)[0]
         return None, *torch.autograd.grad(out, qkv, grads, create_graph=True), None, None
-
-
-class _Windowed(torch.autograd.Function):
-    """The factor given as None, from the other two: see ``attention_kernel.windowed``."""
-
-    @staticmethod
-    def forward(ctx: Any, columns: int, window: int, *factors: Any) -> Tensor:
-        ctx.save_for_backward(*factors)
-        ctx.shape, wanted = (columns, window), [x is None for x in factors].index(True)
-        planes = factors[1 if wanted == 2 else 2]
-        tasks, width, tokens = planes.shape
-        out = planes.new_zeros(tasks, width if wanted else window**2, tokens)
-        _spread("windowed", tasks, [out if x is None else x for x in factors], wanted, *ctx.shape)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Any:
-        known = [grads[0] if x is None else x for x in ctx.saved_tensors]
-        slopes = (
-            _Windowed.apply(*ctx.shape, *known[:i], None, *known[i + 1 :]) if needed else None
-            for i, needed in enumerate(ctx.needs_input_grad[2:])
-        )
-        return None, None, *slopes

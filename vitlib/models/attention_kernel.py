@@ -12,14 +12,16 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from vitlib.models.simd import (
     LANES,
     add_product,
     add_rows,
+    aligned,
+    compiled,
     divide,
     exp2,
+    inlined,
     lane_sums,
     load,
     maximum,
@@ -39,31 +41,14 @@ _TWO, _FOUR, _EIGHT = (0,) * 2, (0,) * 4, (0,) * 8
 _FORWARD_KEYS = 2048 // LANES
 _BACKWARD_KEYS, _BACKWARD_QUERIES = 256 // LANES, 6 * _BLOCK
 
-_inlined = njit(forceinline=True, error_model="numpy")
 
-
-def _compiled(function: Any) -> Any:
-    try:
-        return njit(nogil=True, cache=True, error_model="numpy")(function)
-    except RuntimeError:  # there is no folder to which Numba may write
-        return njit(nogil=True, error_model="numpy")(function)
-
-
-@_compiled
-def _aligned(size: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    raw = np.zeros(size + 16, np.float32)
-    skip = (64 - np.intp(raw.ctypes.data) % 64) % 64 // 4
-    return raw[skip : skip + size]
-
-
-@_inlined
+@inlined
 def _slot(query: int, channel: int, width: int) -> np.uintp:
     """Where a query's channel lies when queries are dealt to blocks. Unsigned indexes faster."""
     return np.uintp((query // _BLOCK * width + channel) * _BLOCK + query % _BLOCK)
 
 
-@_inlined
+@inlined
 def _unpack_keys(qkv: np.ndarray, head: int, k: np.ndarray, v: np.ndarray, like: Layout) -> None:
     """Keys lie in fours, and each four group by group. Spare keys and channels stay zero."""
     size = len(like[0])
@@ -75,7 +60,7 @@ def _unpack_keys(qkv: np.ndarray, head: int, k: np.ndarray, v: np.ndarray, like:
                 k[at], v[at] = qkv[key, 1, head, channel], qkv[key, 2, head, channel]
 
 
-@_inlined
+@inlined
 def _dots(
     total: Any, keys: np.ndarray, key: int, blocks: np.ndarray, first: int, like: Layout
 ) -> Any:
@@ -87,7 +72,7 @@ def _dots(
     return total
 
 
-@_inlined
+@inlined
 def _sum_over_keys(
     sums: np.ndarray,
     at: int,
@@ -111,7 +96,7 @@ def _sum_over_keys(
         store(sums, at + c * _BLOCK, total)
 
 
-@_inlined
+@inlined
 def _sum_over_queries(
     sums: np.ndarray,
     weights: np.ndarray,
@@ -136,7 +121,7 @@ def _sum_over_queries(
             store(sums, at, total)
 
 
-@_compiled
+@compiled
 def forward(
     qkv: np.ndarray, out: np.ndarray, stats: np.ndarray, like: Layout, start: int, stop: int
 ) -> None:
@@ -144,9 +129,9 @@ def forward(
     _, tokens, _, heads, channels = qkv.shape
     width = len(like) * len(like[0])
     scale = np.float32(math.log2(math.e) / math.sqrt(channels))  # scores become powers of two
-    k, v = _aligned((tokens + 3) * width), _aligned((tokens + 3) * width)
-    q, mixed = _aligned(width * _BLOCK), _aligned(width * _BLOCK)
-    scores, sums = _aligned(_FORWARD_KEYS * _BLOCK), _aligned(2 * _BLOCK)
+    k, v = aligned((tokens + 3) * width), aligned((tokens + 3) * width)
+    q, mixed = aligned(width * _BLOCK), aligned(width * _BLOCK)
+    scores, sums = aligned(_FORWARD_KEYS * _BLOCK), aligned(2 * _BLOCK)
     lowest = splat(np.full(1, np.finfo(np.float32).min, np.float32), 0, 0, _TWO)
     for task in range(start, stop):
         image, head = task // heads, task % heads
@@ -186,7 +171,7 @@ def forward(
                     out[image, token, head, c] = mixed[c * _BLOCK + lane] * inverse
 
 
-@_compiled
+@compiled
 def backward(
     qkv: np.ndarray,
     out: np.ndarray,
@@ -205,11 +190,11 @@ def backward(
     width, padded = len(like) * len(like[0]), tokens + _BLOCK
     scale = np.float32(math.log2(math.e) / math.sqrt(channels))
     ln2, root = np.float32(math.log(2)), np.float32(1 / math.sqrt(channels))
-    k, v = _aligned((tokens + 3) * width), _aligned((tokens + 3) * width)
-    q, g, d_q = _aligned(padded * width), _aligned(padded * width), _aligned(padded * width)
-    tops, drifts, visited = _aligned(padded), _aligned(padded), np.empty(tokens, np.uintp)
-    d_k, d_v = _aligned(_BACKWARD_KEYS * width * LANES), _aligned(_BACKWARD_KEYS * width * LANES)
-    weights = _aligned(_BACKWARD_KEYS * _BACKWARD_QUERIES)
+    k, v = aligned((tokens + 3) * width), aligned((tokens + 3) * width)
+    q, g, d_q = aligned(padded * width), aligned(padded * width), aligned(padded * width)
+    tops, drifts, visited = aligned(padded), aligned(padded), np.empty(tokens, np.uintp)
+    d_k, d_v = aligned(_BACKWARD_KEYS * width * LANES), aligned(_BACKWARD_KEYS * width * LANES)
+    weights = aligned(_BACKWARD_KEYS * _BACKWARD_QUERIES)
     for task in range(start, stop):
         image, head = task // heads, task % heads
         _unpack_keys(qkv[image], head, k, v, like)
@@ -265,30 +250,3 @@ def backward(
         for query in range(queries):
             for c in range(min(width, channels)):
                 d_qkv[image, visited[query], 0, head, c] = d_q[_slot(query, c, width)] * root
-
-
-@_compiled
-def windowed(
-    p: Any, a: Any, b: Any, wanted: int, columns: int, window: int, start: int, stop: int
-) -> None:
-    """Add to the ``wanted`` factor of Σ p[place, t] a[c, t] b[c, t + shift] the sum's gradient.
-
-    That makes scores from queries and keys, a result from weights and values, and all their
-    derivatives. Shifts run on into the next row, so the caller masks the places outside.
-    """
-    tokens, reach = p.shape[2], window // 2
-    for task in range(start, stop):
-        for place in range(window * window):
-            shift = (place // window - reach) * columns + place % window - reach
-            here, there = np.uintp(max(0, -shift)), np.uintp(max(0, shift))
-            count = np.uintp(max(0, tokens - abs(shift)))
-            for c in range(a.shape[1]):
-                if wanted == 0:
-                    for t in range(count):
-                        p[task, place, here + t] += a[task, c, here + t] * b[task, c, there + t]
-                elif wanted == 1:
-                    for t in range(count):
-                        a[task, c, here + t] += p[task, place, here + t] * b[task, c, there + t]
-                else:
-                    for t in range(count):
-                        b[task, c, there + t] += p[task, place, here + t] * a[task, c, here + t]

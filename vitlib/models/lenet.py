@@ -13,6 +13,19 @@ class _ChannelNorm(nn.LayerNorm):
         return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
+class _Uniform(Mha2d):
+    """Queries and keys stay at zero, since each one's gradient is a multiple of the other."""
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        nn.init.zeros_(self.qkv.weight[: 2 * self.out_channels])
+
+    def _attend(self, tokens: Tensor, columns: int) -> Tensor:
+        if self.window:
+            return super()._attend(tokens, columns)
+        return tokens[:, :, 2].mean(1, keepdim=True).expand_as(tokens[:, :, 2])
+
+
 class Layers(nn.Sequential):
     """LeNet's layers, for images from 0 to 1."""
 
@@ -28,6 +41,7 @@ def lenet(layer: str, side: int, options: Mapping[str, Any], classes: int = 10) 
     depth = options["depth"]
     kernel, widths = (3, [16] * depth) if depth else (5, [options["first_width"], 16])
     layers: list[nn.Module] = []
+    attention = _Uniform if options["uniform"] else Mha2d
     for before, width in zip([3, *widths], widths, strict=False):
         side -= kernel - 1
         if layer == "Conv2d":
@@ -37,11 +51,9 @@ def lenet(layer: str, side: int, options: Mapping[str, Any], classes: int = 10) 
             parts = {key: options[key] for key in ("pos_encoding", "layer_norm", "residual")}
             parts.update(num_head=options["heads"], pos_grid=side, window=options["window"] or None)
             if options["embed"]:  # the other reading: embed the patch, and map Q, K, V from that
-                layers += [nn.Conv2d(before, width, kernel), Mha2d(width, width, 1, **parts)]
+                layers += [nn.Conv2d(before, width, kernel), attention(width, width, 1, **parts)]
             else:
-                layers.append(Mha2d(before, width, kernel, **parts))
-            if options["uniform"]:  # each one's gradient is a multiple of the other, so both stay 0
-                nn.init.zeros_(layers[-1].get_parameter("qkv.weight")[: 2 * width])  # Q and K
+                layers.append(attention(before, width, kernel, **parts))
         if options["pooling"]:  # before the ReLU: the same function, on a quarter of the values
             layers.append(nn.MaxPool2d(2))
             side //= 2

@@ -12,8 +12,9 @@ from functools import partial, reduce
 from itertools import cycle, product
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import config, types
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
@@ -26,6 +27,23 @@ _INTS = ir.VectorType(ir.IntType(32), LANES)
 
 # A minimax fit of 2**x on [-1/2, 1/2], highest power first; relative error under 3e-7.
 _EXP2 = (0.00132647313, 0.00967151275, 0.0555073373, 0.240222421, 0.693146978, 1.0)
+
+inlined = njit(forceinline=True, error_model="numpy")
+
+
+def compiled(function: Any) -> Any:
+    try:
+        return njit(nogil=True, cache=True, error_model="numpy")(function)
+    except RuntimeError:  # there is no folder to which Numba may write
+        return njit(nogil=True, error_model="numpy")(function)
+
+
+@compiled
+def aligned(size: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    raw = np.zeros(size + 16, np.float32)
+    skip = (64 - np.intp(raw.ctypes.data) % 64) % 64 // 4
+    return raw[skip : skip + size]
 
 
 class _Vector(types.Type):
@@ -122,12 +140,19 @@ def splat(_: Any, array: Any, offset: Any, step: Any, like: Any) -> Any:
 
 
 @intrinsic
-def store(_: Any, array: Any, offset: Any, stack: Any) -> Any:
-    def build(b: Any, data: Any, at: Any, xs: Any) -> None:
-        for x, vector in zip(xs, _vectors(b, data, at, at.type(LANES), len(xs)), strict=True):
+def store_apart(_: Any, array: Any, offset: Any, step: Any, stack: Any) -> Any:
+    """The reverse of ``load``."""
+
+    def build(b: Any, data: Any, at: Any, step: Any, xs: Any) -> None:
+        for x, vector in zip(xs, _vectors(b, data, at, step, len(xs)), strict=True):
             b.store(x, vector, align=4)
 
-    return _emits(types.none, (array, types.intp, stack), build)
+    return _emits(types.none, (array, types.intp, types.intp, stack), build)
+
+
+@inlined
+def store(array: np.ndarray, offset: int, stack: Any) -> None:
+    store_apart(array, offset, LANES, stack)
 
 
 @intrinsic
