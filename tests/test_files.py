@@ -1,12 +1,11 @@
-"""Locks, and what the command says when the machine is at fault."""
+"""Locks."""
 
 import errno
 import os
 
 import pytest
 
-from vitlib import cli
-from vitlib.files import cache_dir, locked
+from vitlib.files import locked
 
 
 @pytest.mark.filterwarnings("ignore:flock not supported")
@@ -22,21 +21,3 @@ def test_a_lock_has_one_holder_even_on_a_share_without_locks(code, tmp_path, mon
         assert first and not second
     with locked(path, wait=False) as third:
         assert third
-
-
-@pytest.mark.parametrize(
-    ("error", "words"),
-    [
-        (MemoryError, "Out of memory.*--image-size"),
-        (lambda: RuntimeError("DefaultCPUAllocator: can't allocate memory"), "--image-size"),
-        (lambda: OSError(errno.EROFS, "Read-only", str(cache_dir() / "x")), "VITLIB_CACHE"),
-        (TimeoutError, "Error: TimeoutError"),
-    ],
-)
-def test_an_error_always_names_a_cause(error, words, monkeypatch):
-    def fail():
-        raise error()
-
-    monkeypatch.setattr(cli, "app", fail)
-    with pytest.raises(SystemExit, match=words):
-        cli.main()

@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from vitlib.data.images import read_image
     from vitlib.errors import VitlibError
     from vitlib.launch.experiment import Experiment
+    from vitlib.launch.options import notebook_parameters
     from vitlib.launch.parameters import Parameters
     from vitlib.models.mha2d import Mha2d
     from vitlib.models.saved import load_model
     from vitlib.own.comparison import compare
+    from vitlib.own.notebook import compare_in_notebook
     from vitlib.report import views
+    from vitlib.report.browser.notebook import show_browser
     from vitlib.report.chapter import Chapter
     from vitlib.runs.arms import Best, LeNet, Network, Transfer
     from vitlib.runs.conditions import Condition
@@ -42,10 +45,13 @@ _PUBLIC = {
     "data.images": "read_image",
     "errors": "VitlibError",
     "launch.experiment": "Experiment",
+    "launch.options": "notebook_parameters",
     "launch.parameters": "Parameters",
     "models.mha2d": "Mha2d",
     "models.saved": "load_model",
     "own.comparison": "compare",
+    "own.notebook": "compare_in_notebook",
+    "report.browser.notebook": "show_browser",
     "report.chapter": "Chapter",
     "runs.arms": "Best LeNet Network Transfer",
     "runs.conditions": "Condition",

@@ -17,7 +17,8 @@ from vitlib.report import outcomes, plans, words
 from vitlib.report.blocks import Badge, Link, stylesheet, table
 from vitlib.report.export import to_csv
 from vitlib.report.outcomes import Outcome
-from vitlib.report.stores import evidence, sources
+from vitlib.report.stores import sources
+from vitlib.runs.frame import evidence
 
 VERDICTS = ("supported", "contradicted", "inconclusive", "not run")
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from helpers import class_folders, run
-from vitlib import load_dataset
+from vitlib import Settings, load_dataset
 from vitlib.data.dataset import ArrayImages, Dataset
 from vitlib.data.splits import Split
 from vitlib.errors import VitlibError
@@ -79,8 +79,9 @@ def test_what_sbatch_is_given(jobs, tmp_path, monkeypatch, capsys):
     for name in (*kept, "SBATCH_ACCOUNT", "SBATCH_OUTPUT", "SBATCH_MEM_PER_CPU", "SLURM_JOB_ID"):
         monkeypatch.setenv(name, "1")
     wanted = {"account": "0123", "constraint": "a|b", "gpu_type": "a100", "array_limit": 2}
-    resources = slurm.Resources(memory_gb=8, setup="module purge\nmodule load cuda", **wanted)
-    slurm.run_on_slurm(jobs, Store(tmp_path / "runs"), "auto", resources)
+    wanted |= {"memory_gb": 8, "setup": "module purge\nmodule load cuda"}
+    settings = Settings(**{f"slurm_{name}": value for name, value in wanted.items()})
+    slurm.run_on_slurm(jobs, Store(tmp_path / "runs"), settings)
 
     lines = (tmp_path / "script").read_text().splitlines()
     for option in ("account=0123", "constraint='a|b'", "gres=gpu:a100:1", "array=0-4%2", "mem=8G"):

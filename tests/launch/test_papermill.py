@@ -1,5 +1,6 @@
 """The commands as users type them."""
 
+import ast
 import json
 import os
 import sys
@@ -8,6 +9,7 @@ from dataclasses import fields
 import nbformat
 import pytest
 
+import vitlib
 from helpers import ROOT, in_terminal, notebook_space, papermill_command, run
 from vitlib import Settings, load_runs
 from vitlib.errors import VitlibError
@@ -117,6 +119,15 @@ def test_notebooks_are_clean_and_papermill_sees_every_parameter(path):
         "__builtins__",
         "__annotations__",
     }
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)
+def test_notebooks_import_public_names_only(path):
+    cells = (cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
+    nodes = ast.walk(ast.parse("\n".join(cells)))
+    ours = [x for x in nodes if isinstance(x, ast.ImportFrom) and x.module.startswith("vitlib")]
+    assert {node.module for node in ours} == {"vitlib"}
+    assert {name.name for node in ours for name in node.names} <= set(vitlib.__all__)
 
 
 def test_reporting_imports_no_torch():

@@ -10,7 +10,7 @@ import nbformat
 import pytest
 
 from helpers import BIN, start, wait_for
-from vitlib import cli, papermill_engine
+from vitlib import papermill_engine
 from vitlib.papermill_engine import completed
 
 PARAMETERS = """from typing import Optional, Union
@@ -109,19 +109,3 @@ def test_ctrl_c_in_papermill_prints_one_line(tmp_path):
     finally:
         process.kill()
     assert log.read_text() == "begun\nStopped. Repeat the command, and the work will resume.\n"
-
-
-def test_ctrl_c_in_a_command_prints_one_line(monkeypatch, capsys):
-    def interrupted():
-        raise KeyboardInterrupt
-
-    app = cli.typer.Typer()
-    for name in ("compare", "runs"):
-        app.command(name)(interrupted)
-    monkeypatch.setattr(cli, "app", app)
-    for name in ("compare", "runs"):
-        monkeypatch.setattr(sys, "argv", ["vitlib", name])
-        with pytest.raises(SystemExit, match="130"):
-            cli.main()
-    lines = capsys.readouterr().err.splitlines()
-    assert lines == ["Stopped. Repeat the command, and the work will resume.", "Stopped."]

@@ -26,9 +26,13 @@ from vitlib import (
     load_model,
     make_dataset,
 )
+from vitlib.analysis.scores import scores
+from vitlib.data.splits import around
 from vitlib.errors import VitlibError
 from vitlib.models.lenet import lenet
+from vitlib.runs.spec import Draw
 from vitlib.runs.store import read_predictions
+from vitlib.runs.tasks.task import Scheme, Task
 from vitlib.training import run
 from vitlib.training.loop import Trainer
 
@@ -167,6 +171,22 @@ def test_uniform_attention_trains_as_the_plain_layer_with_no_queries_and_keys():
         for _ in range(3):
             trainer.step(x, torch.arange(8))
     torch.testing.assert_close(ours.state_dict(), plain.state_dict())
+
+
+def test_a_new_kind_of_task_brings_its_own_split_words_and_interval():
+    class LastTen(Task):
+        image_size, tests, where = 16, {}, {"split": "last ten"}
+        schemes = {"last ten": Scheme("the last ten", same_test=True, given_test=True)}  # noqa: RUF012
+
+        def draws(self, read, seeds):
+            data = tints()
+            rest, test = np.split(np.arange(len(data)), [-10])
+            drawn = (around(test, rest, data.labels, seed, 5) for seed in range(seeds))
+            return [Draw(data, x, data.fingerprint, "last ten", 0.1, "all", 16) for x in drawn]
+
+    runs = study(Network("Linear", linear), LastTen(), seeds=2, epochs=1).run()
+    assert "the last ten, 16 px" in runs["condition"].iloc[0]
+    assert scores(runs).reuse.fixed == 10
 
 
 def test_a_network_on_digits_is_tested_on_all_three_backgrounds():

@@ -10,8 +10,9 @@ import pandas as pd
 from vitlib.analysis.claims import Claim
 from vitlib.analysis.fairness import flaws
 from vitlib.analysis.stats import PairedTest, paired_test
-from vitlib.analysis.verdicts import judge, nearest, real
+from vitlib.analysis.verdicts import judge, nearest
 from vitlib.errors import VitlibError
+from vitlib.runs.frame import evidence
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,7 @@ def gap(
 ) -> Difference | None:
     """``a`` less ``b`` with its 95% interval, or without ``b`` its level. None if it is not run."""
     claim = Claim("gap", "", a, 0.0 if b is None else b, where or {}, metric=metric)
-    if (runs := real(runs)).empty or (found := nearest(claim, runs)) is None:
+    if (runs := evidence(runs)).empty or (found := nearest(claim, runs)) is None:
         judge(claim, runs)  # refuses a misspelling
         return None
     first, second = (side.mean for side in found.scores)

@@ -12,32 +12,31 @@ from vitlib.analysis.metrics import ON_VALIDATION
 from vitlib.analysis.pooled import Jackknife
 from vitlib.analysis.stats import balanced_accuracy
 from vitlib.runs.store import DamagedRecord, read_predictions
-
-_DIGITS = "fixed"  # as records name their split
-_FIXED = (_DIGITS, "unused", "publisher")  # every seed is tested on the same images
+from vitlib.runs.tasks import scheme_of
 
 
 def scores(runs: pd.DataFrame, metric: str = "test_accuracy", paired: bool = True) -> Scores:
-    """``paired`` is False for a level, which the digits' records give without their answers."""
+    """``paired`` is False for a level, which needs no answers where the images are made anew."""
     seeds = np.unique(runs["seed"], return_inverse=True)[1]
     values = np.bincount(seeds, runs[metric].to_numpy(float)) / np.bincount(seeds)
     if metric == "train_seconds":
         return Scores(values, Reuse())
-    split, (pool, train, val, test) = runs["split"].iloc[0], _sizes(runs)
+    scheme, (pool, train, val, test) = scheme_of(runs["split"].iloc[0]), _sizes(runs)
     if metric in ON_VALIDATION:
         return Scores(values, Reuse(val / (pool - val)))
     name, balanced = re.sub("_?(balanced)?_accuracy", "", metric) or "test", "balanced" in metric
-    read = (name != "test" or split != "random") and (paired or split != _DIGITS or name != "test")
+    by_image = scheme.same_test or scheme.grouped or scheme.folds
+    read = name != "test" or (by_image and (paired or not scheme.made_anew))
     answers = _answers(runs, name, metric) if read else []
     same = bool(answers) and all(np.array_equal(x["index"], answers[0]["index"]) for x in answers)
-    fixed = split in _FIXED or (same and name != "test")
+    fixed = scheme.same_test or (same and name != "test")
     test = len(answers[0]["index"]) if same and fixed else test
-    # Each seed of the digits draws its own backgrounds, which matter far more than its digits.
+    # What a seed makes anew, such as the backgrounds, matters far more than what seeds share.
     reuse = (
-        Reuse(fixed=round(test)) if split == _DIGITS else Reuse.of(pool, train, val, test, fixed)
+        Reuse(fixed=round(test)) if scheme.made_anew else Reuse.of(pool, train, val, test, fixed)
     )
-    grouped = split == "grouped" and answers and "group" in answers[0]
-    if not answers or not (fixed or grouped or "folds" in split):
+    grouped = scheme.grouped and answers and "group" in answers[0]
+    if not answers or not (fixed or grouped or scheme.folds):
         return Scores(values, reuse)
     keys = set.intersection(*map(set, answers))
     every = {key: np.concatenate([each[key] for each in answers]) for key in keys}
@@ -53,11 +52,13 @@ def scores(runs: pd.DataFrame, metric: str = "test_accuracy", paired: bool = Tru
 def _sizes(runs: pd.DataFrame) -> tuple[float, float, float, float]:
     """The images from which each seed draws; and those that it trains, validates and tests on."""
     train, val, test = (float(runs[f"n_{part}"].mean()) for part in ("train", "val", "test"))
-    split, share, size = (runs[column].iloc[0] for column in ("split", "test_share", "size"))
-    drawn = 0 if split in _FIXED else test
-    pool = (train + val + drawn) / (1 - share if split == "unused" else 1)
-    if runs["shots"].iloc[0]:
-        named = int(re.sub(r"\D", "", size) or 0) - test * (split == "publisher")
+    first = runs.iloc[0]
+    scheme, share, size = scheme_of(first["split"]), float(first["test_share"]), first["size"]
+    drawn = 0 if scheme.same_test else test
+    # A test on images outside the pool leaves the pool's own test share unused.
+    pool = (train + val + drawn) / (1 - share * (scheme.same_test and not scheme.given_test))
+    if first["shots"]:
+        named = int(re.sub(r"\D", "", size) or 0) - test * scheme.given_test
         pool = max(pool, named or drawn / share)
     return pool, train, val, test
 

@@ -14,8 +14,9 @@ from vitlib.analysis.protocol import departures, far_short
 from vitlib.analysis.selection import ambiguous, columns, find, pinned
 from vitlib.analysis.stats import PairedTest, detectable
 from vitlib.errors import VitlibError
-from vitlib.runs.frame import select
+from vitlib.runs.frame import evidence, select
 from vitlib.runs.spec import Where
+from vitlib.runs.tasks import scheme_of
 
 if TYPE_CHECKING:
     from vitlib.analysis.claims import Claim
@@ -102,20 +103,15 @@ def decide(kind: str, wide: PairedTest, narrow: PairedTest, margin: float = MARG
     return "supported" if supported else "contradicted" if contradicted else "inconclusive"
 
 
-def real(runs: pd.DataFrame) -> pd.DataFrame:
-    """Finished runs on real data."""
-    keep = ~runs["synthetic"] & (runs["cause"].isna() if "cause" in runs else True)
-    return runs if keep.all() else runs[keep]
-
-
 def judge(claim: "Claim", runs: pd.DataFrame, protocol: Sequence[Where] = ()) -> Verdict:
-    if (runs := real(runs)).empty:
+    if (runs := evidence(runs)).empty:
         return Verdict(claim, "not run")
     if (contrast := nearest(claim, runs, protocol)) is None:
         return Verdict(claim, "not run", reason=_why_not(claim, runs))
     verdict = _fairly(_weigh(claim, contrast, protocol), flaws(contrast, runs))
     used, checks = contrast.runs, {}
-    if claim.metric == "test_accuracy" and not claim.baselines and not used["blend"].any():
+    shifted = any(scheme_of(split).made_anew for split in used["split"].unique())
+    if claim.metric == "test_accuracy" and not claim.baselines and not shifted:
         a, b = with_validation(contrast.a), with_validation(contrast.b)
         again = Contrast(a, b, "chosen_accuracy", claim.level)
         checks["on the validation images"] = _weigh(claim, again, protocol)

@@ -99,9 +99,7 @@ class Experiment:
 
         slurm.check_slurm()
         prepare(todo)
-        given = vars(self.settings).items()
-        wanted = {key.removeprefix("slurm_"): v for key, v in given if key.startswith("slurm_")}
-        slurm.run_on_slurm(todo, store, self.settings.device, slurm.Resources(**wanted))
+        slurm.run_on_slurm(todo, store, self.settings)
 
 
 def prepare(jobs: Sequence[Job]) -> None:

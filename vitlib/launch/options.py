@@ -13,13 +13,14 @@ from vitlib.runs.arms import Precision
 from vitlib.runs.modes import MODES
 from vitlib.runs.recipes import RecipeName
 from vitlib.runs.settings import Settings
-from vitlib.runs.tasks import Scheme, Subset
+from vitlib.runs.tasks.images import SplitName
+from vitlib.runs.tasks.task import Subset
 from vitlib.values import Count, Side, check
 
 SHARED: dict[str, Any] = {
     **{field.name: field.type for field in fields(Settings)},
     "profile": Literal["auto", "paper", "laptop", "quick"],
-    "split": Scheme,
+    "split": SplitName,
     "recipe": RecipeName,
     "precision": Precision,
     "subset": Subset | Literal["all"],

@@ -10,7 +10,6 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from vitlib.files import locked, write_text
 from vitlib.launch.local import disk_errors, watch, work
 from vitlib.launch.parcel import pack, unpack
 from vitlib.progress import say
+from vitlib.runs.settings import Settings
 from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
 
@@ -30,51 +30,29 @@ _MOST_PER_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
 # A variable SBATCH_X overrides the script. These would undo what every job relies on or is given.
 _OURS = (
     *("ARRAY_INX", "ERROR", "EXPORT", "JOB_NAME", "NO_REQUEUE", "OPEN_MODE", "OUTPUT", "REQUEUE"),
-    *(
-        "SIGNAL",
-        "WAIT",
-        "TIMELIMIT",
-        "CPUS_PER_GPU",
-        "GPUS",
-        "GPUS_PER_NODE",
-        "GPUS_PER_TASK",
-        "GRES",
-    ),
+    *("SIGNAL", "WAIT", "TIMELIMIT", "CPUS_PER_GPU"),
+    *("GPUS", "GPUS_PER_NODE", "GPUS_PER_TASK", "GRES"),
 )
 
 
-@dataclass(frozen=True)
-class Resources:
-    partition: str | None = None
-    account: str | None = None
-    gpus: int = 1  # per run
-    cpus: int = 4
-    minutes: int = 240
-    memory_gb: int | None = None
-    qos: str | None = None
-    constraint: str | None = None
-    gpu_type: str | None = None
-    array_limit: int | None = None  # the most runs at once
-    setup: str | None = None  # shell lines that each job runs first
-
-    def for_submitit(self) -> dict[str, Any]:
-        card = f"gpu:{self.gpu_type}" if self.gpu_type else "gpu"
-        wanted = {
-            "job_name": "vitlib",
-            "partition": self.partition,
-            "account": self.account,
-            "qos": self.qos,
-            "constraint": self.constraint,
-            "gres": self.gpus and f"{card}:{self.gpus}",
-            "cpus_per_task": self.cpus,
-            "mem": self.memory_gb and f"{self.memory_gb}G",
-            "time": self.minutes,
-            "signal_delay_s": min(90, 10 * self.minutes),
-            "array_parallelism": self.array_limit,
-            "setup": self.setup and [self.setup],
-            "additional_parameters": {"requeue": True},
-        }
-        return {key: value for key, value in wanted.items() if value}
+def _for_submitit(settings: Settings) -> dict[str, Any]:
+    card = f"gpu:{settings.slurm_gpu_type}" if settings.slurm_gpu_type else "gpu"
+    wanted = {
+        "job_name": "vitlib",
+        "partition": settings.slurm_partition,
+        "account": settings.slurm_account,
+        "qos": settings.slurm_qos,
+        "constraint": settings.slurm_constraint,
+        "gres": settings.slurm_gpus and f"{card}:{settings.slurm_gpus}",
+        "cpus_per_task": settings.slurm_cpus,
+        "mem": settings.slurm_memory_gb and f"{settings.slurm_memory_gb}G",
+        "time": settings.slurm_minutes,
+        "signal_delay_s": min(90, 10 * settings.slurm_minutes),
+        "array_parallelism": settings.slurm_array_limit,
+        "setup": settings.slurm_setup and [settings.slurm_setup],
+        "additional_parameters": {"requeue": True},
+    }
+    return {key: value for key, value in wanted.items() if value}
 
 
 class _Task(submitit.helpers.Checkpointable):
@@ -104,13 +82,13 @@ def _queued() -> set[str] | None:
     return set(reply.stdout.split()) if reply.returncode == 0 else None
 
 
-def run_on_slurm(jobs: Sequence[Job], store: Store, device: str, resources: Resources) -> None:
-    since, logs = time.time(), store.root / _LOGS
+def run_on_slurm(jobs: Sequence[Job], store: Store, settings: Settings) -> None:
+    since, logs, device = time.time(), store.root / _LOGS, settings.device
     logs.mkdir(parents=True, exist_ok=True)
-    if resources.gpus and device == "auto":  # a node whose GPU is unusable must say so
+    if settings.slurm_gpus and device == "auto":  # a node whose GPU is unusable must say so
         device = "cuda"
     with locked(logs / "lock"):
-        tickets = _submit(jobs, store, device, resources, since)
+        tickets = _submit(jobs, store, device, settings, since)
     say(f"Logs are in {logs}. You may stop this command: repeating it reattaches.")
     ours = {tickets[job.spec.run_id] for job in jobs}
 
@@ -151,13 +129,13 @@ def _lost(job: Job, store: Store, log: Path) -> str:
 
 
 @contextmanager
-def _environment(resources: Resources) -> Iterator[None]:
+def _environment(settings: Settings) -> Iterator[None]:
     """The user's SBATCH_ defaults, less those that a parameter overrides.
 
     A notebook that itself runs in a job must not hand that job's SLURM_ settings down.
     """
-    given = [key.upper() for key in resources.for_submitit()]
-    memory = ["MEM_PER_CPU", "MEM_PER_GPU", "MEM_PER_NODE"] if resources.memory_gb else []
+    given = [key.upper() for key in _for_submitit(settings)]
+    memory = ["MEM_PER_CPU", "MEM_PER_GPU", "MEM_PER_NODE"] if settings.slurm_memory_gb else []
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -170,7 +148,7 @@ def _environment(resources: Resources) -> Iterator[None]:
 
 
 def _submit(
-    jobs: Sequence[Job], store: Store, device: str, resources: Resources, since: float
+    jobs: Sequence[Job], store: Store, device: str, settings: Settings, since: float
 ) -> dict[str, str]:
     """Each run's Slurm job id. Runs that are still queued from an earlier command keep theirs."""
     logs = store.root / _LOGS
@@ -179,13 +157,13 @@ def _submit(
     if len(new) < len(jobs):
         say(f"Reattached to {len(jobs) - len(new)} runs in Slurm's queue.")
     executor = submitit.SlurmExecutor(logs, max_num_timeout=100)
-    executor.update_parameters(**resources.for_submitit())
+    executor.update_parameters(**_for_submitit(settings))
     for batch in chunks(new, _MOST_PER_ARRAY):
         parcel = logs / f"{uuid.uuid4().hex}.parcel"
         with disk_errors():
             pack(batch, parcel)
         try:
-            with _environment(resources), executor.batch():
+            with _environment(settings), executor.batch():
                 sent = [
                     executor.submit(_Task(), parcel, index, store.root, device, since)
                     for index in range(len(batch))

@@ -120,8 +120,6 @@ def compare(
     data = found.dataset
     assert data.groups is not None
     parts = splits.folds(data.labels, data.groups, options["folds"])
-    options |= {"experiment": "your_images", "profile": "compare", "split": "folds"}
-    options |= {"size": f"{len(data):,} images", "test_share": round(1 / len(parts), 4)}
     planned = choose_arms(chosen_modes, vit, cnn, models, keep)
     if not target:
         target = destination.default_folder(root, data.fingerprint)

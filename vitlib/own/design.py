@@ -100,12 +100,8 @@ class Design:
         options, data = self.options, self.data
         if self.balanced:
             extras = extras | {"class_weights": "balanced"}
-        side = data.images.native if options["image_size"] == "native" else options["image_size"]
-        if side is None:
-            raise VitlibError(
-                "image_size=native is for the built-in data. Give a number of pixels."
-            )
-        shared = (options["split"], options["test_share"], options["size"], side)
+        side = options["image_size"]
+        shared = ("folds", round(1 / options["folds"], 4), f"{len(data):,} images", side)
         draw = Draw(data, split, data.fingerprint, *shared, options=extras, together=data.groups)
         learner = Transfer(arm.given, arm.family, arm.mode, options["recipe"]).learner(
             len(data.classes), side, options["epochs"], lambda *_: arm.weights
@@ -115,8 +111,7 @@ class Design:
             recipe = replace(recipe, optimizer="lbfgs", halve_after=None, stop_after=2)
         if self.balanced:  # so that readers of the store can tell these runs from the others
             recipe = replace(recipe, name=f"{recipe.name}-balanced")
-        names = (options["experiment"], options["profile"])
-        job = make_job(draw, replace(learner, fitting=recipe), seed, *names)
+        job = make_job(draw, replace(learner, fitting=recipe), seed, "your_images", "compare")
         return replace(job, keep_logits=True)
 
 

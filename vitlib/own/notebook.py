@@ -31,6 +31,7 @@ def _demo_folder() -> Path:
 
 
 def compare_in_notebook(parameters: Mapping[str, Any]) -> None:
+    """`compare`, with its report shown in the notebook."""
     options = checked(parameters)
     show([stylesheet()])
     if options.pop("train"):

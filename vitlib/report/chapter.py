@@ -18,8 +18,8 @@ from vitlib.files import book_page, write_text
 from vitlib.report import figures, outcomes, plans, tables
 from vitlib.report.blocks import Block, fold, note, show, stylesheet
 from vitlib.report.outcomes import Outcome
-from vitlib.report.stores import PUBLISHED, YOURS, caveats, evidence, sources
-from vitlib.runs.frame import finished, select
+from vitlib.report.stores import PUBLISHED, YOURS, caveats, sources
+from vitlib.runs.frame import evidence, finished, select
 
 View = Callable[..., Block | Iterable[Block]]
 Basis = tuple[Claim | str, str]  # a claim or its key, and the verdict that a sentence rests on

@@ -272,18 +272,19 @@ def _merged(settings: Sequence[str]) -> list[str]:
     return [f"{title}: {text}" for title, text in (("Runs", models), ("Data", caveats)) if text]
 
 
-def sentence(text: str, basis: Mapping[str, tuple[Outcome, str]]) -> Block:
-    """``text``, filled from outcomes, each of which must have the verdict and qualifiers named.
+def withdrawn(fault: VitlibError) -> Block:
+    """The book's build fails. A notebook shows a warning, and prints it for papermill."""
+    if book_page():
+        raise fault
+    say(f"Warning: {fault}")
+    return note(str(fault), "banner")
 
-    Where one does not, the book's build fails. In a notebook a warning stands in for the text, and
-    is printed too, which is all that papermill shows.
-    """
+
+def sentence(text: str, basis: Mapping[str, tuple[Outcome, str]]) -> Block:
+    """``text``, filled from outcomes, each of which must have the verdict and qualifiers named."""
     try:
         for each, expected in basis.values():
             each.require(expected, text)
     except VitlibError as fault:
-        if book_page():
-            raise
-        say(f"Warning: {fault}")
-        return note(str(fault), "banner")
+        return withdrawn(fault)
     return note(text.format_map({name: each for name, (each, _) in basis.items()}), "lead")

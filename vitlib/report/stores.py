@@ -8,8 +8,9 @@ import pandas as pd
 from vitlib.data.catalog import SOURCES
 from vitlib.files import published_dir, runs_dir
 from vitlib.report.blocks import Block, note
-from vitlib.runs.frame import finished, load_with_failures
+from vitlib.runs.frame import load_with_failures
 from vitlib.runs.modes import MODES
+from vitlib.runs.tasks import scheme_of
 
 PUBLISHED, YOURS = "Published results", "Your runs"
 _SIZES = {name: share for source in SOURCES.values() for name, share in source.sizes.items()}
@@ -21,6 +22,7 @@ _MODES = {
 
 def in_reading_order(runs: pd.DataFrame) -> pd.DataFrame:
     """Real data before stand-ins and the usual rate before others; then the largest runs first."""
+    anew = runs["split"].isin([x for x in runs["split"].unique() if scheme_of(x).made_anew])
     keys = runs.assign(
         _ablation=runs["lr_scale"] != 1,
         _pixels=-runs["image_size"],
@@ -29,11 +31,11 @@ def in_reading_order(runs: pd.DataFrame) -> pd.DataFrame:
         _mode=runs["mode"].map(_MODES),
         _other_task=~runs["task"].isin([source.tasks[0] for source in SOURCES.values()]),
         _tuned=runs["recipe"] != "thesis",
-        _other_split=runs["test_share"].where(runs["split"] != "fixed"),
-        _digits=-runs["n_train"].where(runs["split"] == "fixed"),
+        _other_split=runs["test_share"].where(~anew),
+        _made=-runs["n_train"].where(anew),
         _attention=~runs["family"].isin(["ViT", "Mha2d"]),
     )
-    order = ["synthetic", "dataset", "_ablation", "_pixels", "_digits", "_tuned", "_other_task"]
+    order = ["synthetic", "dataset", "_ablation", "_pixels", "_made", "_tuned", "_other_task"]
     order += ["_other_split", "_epochs", "_size", "shots", "setting", "_attention", "_mode"]
     order += ["first_width", "depth", "heads", "arm"]
     ordered = runs.loc[keys.sort_values([*order, "backgrounds", "seed"]).index]
@@ -52,11 +54,6 @@ def roots() -> dict[str, Path]:
 def sources() -> dict[str, pd.DataFrame]:
     """Each store's runs. Failed ones are among them, with a ``cause``."""
     return {title: in_reading_order(load_with_failures(root)) for title, root in roots().items()}
-
-
-def evidence(runs: pd.DataFrame) -> pd.DataFrame:
-    """Finished runs on real data."""
-    return finished(runs[~runs["synthetic"]])
 
 
 def caveats(runs: pd.DataFrame) -> Iterator[Block]:

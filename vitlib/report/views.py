@@ -15,10 +15,10 @@ from vitlib.analysis.verdicts import Verdict
 from vitlib.data.catalog import built_in, is_present
 from vitlib.errors import VitlibError, check_choice
 from vitlib.files import book_page, write_text
-from vitlib.progress import say
 from vitlib.report import figures, words
 from vitlib.report.blocks import Block, note, pictures, table
 from vitlib.report.forest import Row, forest
+from vitlib.report.outcomes import withdrawn
 from vitlib.report.tables import accuracy, groups, tests, times
 from vitlib.runs.labels import name_copies, setting_label
 from vitlib.runs.store import read_predictions
@@ -126,10 +126,7 @@ def sentence(text: str, holds: bool = True) -> Block:
     if holds:
         return note(text, "lead")
     fault = f"The records no longer bear out “{text[:60]}…”. Rewrite the sentence."
-    if book_page():
-        raise VitlibError(fault)
-    say(f"Warning: {fault}")
-    return note(fault, "banner")
+    return withdrawn(VitlibError(fault))
 
 
 def hand(**things: object) -> None:

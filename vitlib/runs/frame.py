@@ -12,7 +12,7 @@ import pandas as pd
 from vitlib.errors import check_choice
 from vitlib.files import digest, store_root
 from vitlib.runs.conditions import DEFAULTS
-from vitlib.runs.labels import SETTING, name_copies
+from vitlib.runs.labels import SETTING, condition_label, name_copies
 from vitlib.runs.store import FAILURE, RECORD, DamagedRecord, Store, read_row
 
 PUBLIC = [
@@ -72,6 +72,12 @@ def finished(runs: pd.DataFrame) -> pd.DataFrame:
     return runs[runs["cause"].isna()] if "cause" in runs else runs
 
 
+def evidence(runs: pd.DataFrame) -> pd.DataFrame:
+    """Finished runs on real data."""
+    keep = ~runs["synthetic"] & (runs["cause"].isna() if "cause" in runs else True)
+    return runs if keep.all() else runs[keep]
+
+
 def select(runs: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
     """The runs with these values in these columns. A list of values means any of them."""
     keep = np.ones(len(runs), bool)
@@ -116,8 +122,7 @@ def _frame(rows: list[dict[str, Any]], *columns: str) -> pd.DataFrame:
     _tell_apart(rows, "setting", "dataset", SETTING)
     _tell_apart(rows, "arm", "setting", ("weights", "recipe_id"))
     for row in rows:
-        count = f", n = {row['backgrounds']}" if "backgrounds" in row else ""
-        row["condition"] = f"{row['setting']}: {row['arm']}{count}"
+        row["condition"] = condition_label(row)
     frame = pd.DataFrame(rows)
     frame = frame.reindex(columns=list(dict.fromkeys([*COLUMNS, *columns, *frame.columns])))
     frame = frame.astype({"synthetic": bool, "gray": bool})

@@ -9,7 +9,7 @@ from vitlib.files import digest
 from vitlib.runs.arms import LeNet, Transfer
 from vitlib.runs.conditions import DEFAULTS
 from vitlib.runs.recipes import recipe_key
-from vitlib.runs.tasks import Digits
+from vitlib.runs.tasks import Digits, scheme_of, task_of
 
 _OF_DATA = Digits().options
 TITLES = {name: source.title for name, source in SOURCES.items()}
@@ -29,7 +29,6 @@ WORDS = {
     "batch_norm": "BatchNorm training",
     "precision": "{}",
 }
-SPLITS = {"fixed": "", "unused": "tested on all unused images", "publisher": "its own test set"}
 SETTING = (
     "dataset",
     "data_id",
@@ -83,32 +82,38 @@ def arm_label(row: Mapping[str, Any]) -> str:
 
 def job_label(settings: Mapping[str, Any], about: Mapping[str, Any]) -> str:
     row = flatten(settings, about)
-    data = f"n = {row['backgrounds']}" if row["blend"] else f"{row['size']}, {row['split']}"
+    data = task_of(row["split"]).words(row).get("brief", f"{row['size']}, {row['split']}")
     extras = ["gray"] * row["gray"] + [f"{row['shots']} per class"] * bool(row["shots"])
     return ", ".join([arm_label(row), data, *extras, f"seed {row['seed']}"])
 
 
 def setting_label(row: Mapping[str, Any], omit: Collection[str] = ()) -> str:
-    digits = bool(row["blend"])
+    scheme, own = scheme_of(row["split"]), task_of(row["split"]).words(row)
     title = TITLES.get(row["dataset"], row["dataset"])
     title += " stand-in" if row["synthetic"] else ""
     split = f"{row['split']} split, {row['test_share']:.0%} test"
     epochs = f"{row['max_epochs']} epoch{'s' if row['max_epochs'] != 1 else ''}"
     parts = {
         "dataset": title if "size" in omit else f"{title} {row['size']}",
-        "task": "" if digits else row["task"],
+        "task": row["task"],
         "gray": "gray" if row["gray"] else "",
-        "split": SPLITS.get(row["split"], split),
+        "split": scheme.words if scheme.same_test else split,
         "shots": f"{row['shots']:g} per class" if row["shots"] else "",
         "train_share": f"{row['train_share']:.0%} of training" if row["train_share"] != 1 else "",
         "image_size": f"{row['image_size']} px",
-        "recipe": "" if digits and row["recipe"] == "thesis" else f"{row['recipe']} recipe",
+        "recipe": f"{row['recipe']} recipe",
         "lr_scale": f"rate × {row['lr_scale']:g}" if row["lr_scale"] != 1 else "",
-        "max_epochs": "" if row["recipe"] == "probe" else epochs if digits else f"≤ {epochs}",
-        "blend": f"{row['blend']} blend" if row["blend"] not in ("", "alpha") else "",
+        "max_epochs": "" if row["recipe"] == "probe" else f"≤ {epochs}",
+        "blend": "",
         "which_copy": row.get("which_copy", ""),
     }
-    return ", ".join(text for key, text in parts.items() if text and key not in omit)
+    said = (own.get(key, text) for key, text in parts.items() if key not in omit)
+    return ", ".join(filter(None, said))
+
+
+def condition_label(row: Mapping[str, Any]) -> str:
+    own = task_of(row["split"]).words(row).get("condition")
+    return f"{row['setting']}: {row['arm']}" + (f", {own}" if own else "")
 
 
 def name_copies(rows: list[dict[str, Any]]) -> None:

@@ -67,7 +67,8 @@ def static_page(stores: dict[str, Path]) -> Block:
     )
 
 
-def show_browser(folder: str | None = None, static: bool = False) -> None:
+def show_browser(folder: str | Path | None = None, static: bool = False) -> None:
+    """Show the run browser in a notebook. ``static`` makes a page that needs no kernel."""
     stores = chosen(folder)
     # A page for readers opens on what is published; a notebook on what its user has just run.
     display(static_page(dict(reversed(stores.items()))) if static else Widget(stores))

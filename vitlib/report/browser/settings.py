@@ -6,15 +6,11 @@ from typing import Any
 
 from vitlib.files import digest
 from vitlib.runs.conditions import DEFAULTS
-from vitlib.runs.labels import SPLITS, TITLES, WORDS
+from vitlib.runs.labels import TITLES, WORDS
 from vitlib.runs.modes import MODES
+from vitlib.runs.tasks import scheme_of
 
 Said = dict[str, str | None]  # words by label; None where a setting does not apply
-_SPLITS = SPLITS | {
-    "fixed": "fixed test set",
-    "folds": "cross-validation",
-    "grouped folds": "cross-validation by group",
-}
 
 # Each setting's label, and the words for its default. A setting that is not here shows its name.
 _LABELS = {
@@ -102,11 +98,11 @@ def in_words(run: Mapping[str, Any], options: Mapping[str, Any]) -> Said:
         "Size": run["size"],
         "Model": model if family in model else f"{family} ({model})",
         "Mode": MODES[run["mode"]].words if run["mode"] in MODES else run["mode"],
-        "Split": _SPLITS.get(run["split"], f"{run['split']} split"),
+        "Split": scheme_of(run["split"]).words,
     }
     columns = (*_COLUMNS, *_OF_EPOCHS, *["lr"] * (run["recipe"] == "custom"))
     values = {column: run[column] for column in columns} | dict(options)
-    if run["split"] in ("fixed", "publisher"):
+    if scheme_of(run["split"]).given_test:
         del values["test_share"]
     for column, value in values.items():
         name = column.replace("_", " ")

@@ -1,68 +1,34 @@
-"""What a model learns from and is tested on. Each task draws its own images for a seed."""
+"""Labelled images, and the ways to split them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import field, replace
-from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, InstanceOf
 
 from vitlib.data import splits
-from vitlib.data.backgrounds import MOST_PER_DIGIT, Composed, assign, background_pool
 from vitlib.data.catalog import SOURCES
 from vitlib.data.corruptions import Corruption
 from vitlib.data.dataset import Dataset
 from vitlib.data.joined import with_test_set
 from vitlib.data.splits import Split
 from vitlib.errors import VitlibError, check_choice
-from vitlib.files import digest
 from vitlib.runs.spec import Draw, Where
+from vitlib.runs.tasks.task import (
+    Read,
+    Scheme,
+    Subset,
+    Task,
+    both_sides,
+    held_out,
+    publishers_sides,
+)
 from vitlib.values import Count, Side, value
 
-Subset = Annotated[int, Field(ge=20)]
-Scheme = Literal["random", "grouped", "unused", "publisher", "folds", "grouped folds"]
-Read = Callable[[str, str | None], Dataset]  # a built-in data set, by its name and task
+SplitName = Literal["random", "grouped", "unused", "publisher", "folds", "grouped folds"]
 _VALIDATION = 0.16
-# With `_accuracy`, these are columns already.
-_TAKEN = "test val train balanced seen swapped first early chosen majority neighbour"
-
-
-class Task:
-    """What any arm can be trained on."""
-
-    image_size: int | Literal["native"]
-    tests: Mapping[str, Any]
-
-    @property
-    def asked(self) -> dict[str, str]:
-        """A hash of what each further test is, which needs no built-in image to be present."""
-        return {name: digest(_described(test)) for name, test in self.tests.items()}
-
-    def _check_tests(self) -> None:
-        for name, test in self.tests.items():
-            if not name.isidentifier() or name in _TAKEN.split():
-                raise VitlibError(
-                    f"A test's name is one word, and none of: {_TAKEN}. Not {name!r}."
-                )
-            if not isinstance(test, Dataset | Images | Corruption):
-                raise VitlibError(f"The test {name!r} must be a data set, Images or a corruption.")
-
-    @property
-    def where(self) -> Where:
-        """The columns by which its runs are found without its data."""
-        raise NotImplementedError
-
-    @property
-    def workload(self) -> tuple[float, float, float]:
-        """For an estimate of its cost: the images that an epoch trains on and scores, and the
-        different images that five seeds show a frozen backbone."""
-        raise NotImplementedError
-
-    def draws(self, read: Read, seeds: int) -> list[Draw]:
-        """The training, validation and test images of each seed."""
-        raise NotImplementedError
 
 
 @value
@@ -80,13 +46,21 @@ class Images(Task):
     source: str | InstanceOf[Dataset]
     task: str | None = None
     size: Subset | str = "all"
-    split: Scheme = "random"
+    split: SplitName = "random"
     test_share: Annotated[float, Field(gt=0, le=0.8)] = 0.2
     gray: bool = False
     image_size: Side | Literal["native"] = 224
     shots: Count | None = None
     tests: Mapping[str, Any] = field(default_factory=dict, hash=False)
     test: InstanceOf[Dataset] | None = None
+    schemes: ClassVar[Mapping[str, Scheme]] = {
+        "random": Scheme("random split"),
+        "grouped": Scheme("grouped split", grouped=True),
+        "unused": Scheme("tested on all unused images", same_test=True),
+        "publisher": Scheme("its own test set", same_test=True, given_test=True),
+        "folds": Scheme("cross-validation", folds=True),
+        "grouped folds": Scheme("cross-validation by group", grouped=True, folds=True),
+    }
 
     def __post_init__(self) -> None:
         sizes: list[str] = []
@@ -105,9 +79,13 @@ class Images(Task):
             raise VitlibError(f"`test` is the test set, so leave out split={self.split!r}.")
         if self.split == "publisher" and self.test_share != 0.2:
             raise VitlibError("test_share is unused with a publisher's test set. Leave it out.")
-        if "folds" in self.split and abs(1 / self.test_share - self._folds) > 0.05:
+        if self._scheme.folds and abs(1 / self.test_share - self._folds) > 0.05:
             raise VitlibError("With folds, test_share is one over their number, such as 0.2.")
         self._check_tests()
+
+    @property
+    def _scheme(self) -> Scheme:
+        return self.schemes[self.split]
 
     @property
     def _folds(self) -> int:
@@ -158,7 +136,7 @@ class Images(Task):
     @property
     def workload(self) -> tuple[float, float, float]:
         seen = self.total if self.split == "unused" else self.count
-        tested = self.count if "folds" in self.split else self.count * self.test_share
+        tested = self.count if self._scheme.folds else self.count * self.test_share
         for test in self.tests.values():
             other = test.count if isinstance(test, Images) else 0
             seen += other or (len(test) if isinstance(test, Dataset) else tested // test.every)
@@ -196,10 +174,10 @@ class Images(Task):
             if not isinstance(test, Corruption)
         }
         shared = (data.fingerprint, self.split, self.test_share, self._size(len(rows)), side)
-        together = data.groups if "grouped" in self.split else None
+        together = data.groups if self._scheme.grouped else None
 
         def draw(split: Split) -> Draw:
-            held = _held(data, split.test)
+            held = held_out(data, split.test)
             tests = {n: others[n] if n in others else t.of(held) for n, t in self.tests.items()}
             return Draw(data, split, *shared, self.gray, self.options, tests, together=together)
 
@@ -212,7 +190,7 @@ class Images(Task):
             if "test" not in whole.columns:
                 raise VitlibError(f"{whole.name} has no test set of its own. Give one as `test`.")
             data = both_sides(whole, len(rows) if self.size != "all" else None, self.test is None)
-            train, test = _sides(data)
+            train, test = publishers_sides(data)
             return data, [
                 splits.around(
                     test, train, data.labels, seed, max(1, round(len(train) * _VALIDATION))
@@ -220,11 +198,11 @@ class Images(Task):
                 for seed in range(seeds)
             ]
         data, shares = whole.take(rows), (_VALIDATION, self.test_share)
-        if "grouped" in self.split:
+        if self._scheme.grouped:
             data = replace(data, groups=self._groups(data))
-        groups = data.groups if "grouped" in self.split else np.arange(len(data))
+        groups = data.groups if self._scheme.grouped else np.arange(len(data))
         assert groups is not None
-        if "folds" in self.split:
+        if self._scheme.folds:
             rounds = range(math.ceil(seeds / self._folds))
             dealt = (splits.folds(data.labels, groups, self._folds, n) for n in rounds)
             return data, [split for each in dealt for split in each][:seeds]
@@ -252,97 +230,3 @@ class Images(Task):
         from vitlib.data.folders.duplicates import copy_groups
 
         return copy_groups(data)
-
-
-@value
-class Digits(Task):
-    """MNIST over CIFAR-10 pictures, of which each class owns ``backgrounds``.
-
-    ``size`` is a class-balanced number of training digits. The test is on unseen backgrounds.
-    """
-
-    backgrounds: Annotated[int, Field(ge=1, le=MOST_PER_DIGIT)] = 8
-    blend: Literal["alpha", "invert"] = "alpha"
-    size: Subset | Literal["all"] = "all"
-    image_size: Side = 32
-    tests: Mapping[str, InstanceOf[Corruption]] = field(default_factory=dict, hash=False)
-
-    def __post_init__(self) -> None:
-        self._check_tests()
-
-    @property
-    def count(self) -> int:
-        return 60_000 if isinstance(self.size, str) else min(self.size, 60_000)
-
-    @property
-    def workload(self) -> tuple[float, float, float]:
-        val, test = min(2000, self.count // 10), max(400, self.count // 6)
-        return self.count - val, val + test, 5 * (self.count + 3 * test)  # each seed's are new
-
-    @property
-    def options(self) -> Where:
-        return {"backgrounds": self.backgrounds, "blend": self.blend}
-
-    @property
-    def where(self) -> Where:
-        shared = {"dataset": "mnist", "split": "fixed", "size": f"{self.count:,} digits"}
-        return {**shared, "image_size": self.image_size, **self.options}
-
-    def draws(self, read: Read, seeds: int) -> list[Draw]:
-        plain, pool = (
-            both_sides(read("mnist", None), self.size),
-            background_pool(read("cifar10", None)),
-        )
-        (train, test), data_id = _sides(plain), digest([plain.fingerprint, pool.fingerprint])
-        shared = (data_id, "fixed", round(len(test) / len(plain), 4), f"{len(train):,} digits")
-
-        def over(backgrounds: np.ndarray) -> Dataset:
-            return replace(
-                plain,
-                images=Composed(plain, pool, backgrounds, self.blend),
-                rows=np.arange(len(plain)),
-                columns={"background": backgrounds},
-                synthetic=plain.synthetic or pool.synthetic,
-                caveat="; ".join(filter(None, [plain.caveat, pool.caveat])),
-            )
-
-        def draw(seed: int) -> Draw:
-            chosen = assign(plain.labels, pool.columns["test"], self.backgrounds, seed)
-            data = over(np.where(plain.columns["test"], chosen.unseen, chosen.own))
-            split = splits.around(test, train, plain.labels, seed, min(2000, len(train) // 10))
-            tests = {name: each.of(_held(data, test)) for name, each in self.tests.items()}
-            same = {"seen": over(chosen.own).take(test), "swapped": over(chosen.swapped).take(test)}
-            return Draw(data, split, *shared, self.image_size, False, self.options, tests, same)
-
-        return [draw(seed) for seed in range(seeds)]
-
-
-def _described(test: Any) -> Any:
-    if isinstance(test, Corruption):
-        return [test.identity, test.every]
-    if not isinstance(test, Images):
-        return test.fingerprint
-    own = isinstance(test.source, Dataset)
-    return [_described(test.source) if own else test.source, test.where["task"], test.size]
-
-
-def _held(data: Dataset, rows: np.ndarray) -> Dataset:
-    """Test images that remember their place, so that a corrupted one is matched with its source."""
-    return replace(data.take(rows), columns={"position": rows})
-
-
-def _sides(data: Dataset) -> list[np.ndarray]:
-    """The publisher's training and test images."""
-    return [np.flatnonzero(data.columns["test"] == side) for side in (False, True)]
-
-
-@lru_cache(maxsize=1)  # conditions then share one object, and one upload to the device
-def both_sides(data: Dataset, size: int | str | None, fewer_tests: bool = True) -> Dataset:
-    """``size`` training images, and a sixth as many test images, but at least 400."""
-    if not isinstance(size, int):
-        return data
-    counts = zip(
-        _sides(data), (size, max(400, size // 6) if fewer_tests else len(data)), strict=True
-    )
-    kept = [rows[splits.balanced_subset(data.labels[rows], n)] for rows, n in counts]
-    return data.take(np.concatenate(kept))

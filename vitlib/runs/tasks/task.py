@@ -1,0 +1,118 @@
+"""What every kind of task must say of itself, and what they share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from vitlib.data import splits
+from vitlib.data.corruptions import Corruption
+from vitlib.data.dataset import Dataset
+from vitlib.errors import VitlibError
+from vitlib.files import digest
+from vitlib.runs.spec import Draw, Where
+
+Subset = Annotated[int, Field(ge=20)]
+Read = Callable[[str, str | None], Dataset]  # a built-in data set, by its name and task
+Row = Mapping[str, Any]  # one run, as `load_runs` has it
+# With `_accuracy`, these are columns already.
+_TAKEN = "test val train balanced seen swapped first early chosen majority neighbour"
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """A way to split the images: its words, and what an interval must know of it."""
+
+    words: str
+    same_test: bool = False  # every seed is tested on the same images
+    given_test: bool = False  # ... which came apart from the others, so no share was chosen
+    made_anew: bool = False  # each seed makes its own images, and its test is a shifted one
+    grouped: bool = False
+    folds: bool = False  # the seeds take turns, so that every image is tested
+
+
+class Task:
+    """What any arm can be trained on."""
+
+    image_size: int | Literal["native"]
+    tests: Mapping[str, Any]
+    schemes: ClassVar[Mapping[str, Scheme]] = {}  # by the name that records give their split
+
+    @property
+    def asked(self) -> dict[str, str]:
+        """A hash of what each further test is, which needs no built-in image to be present."""
+        return {name: digest(_described(test)) for name, test in self.tests.items()}
+
+    def _check_tests(self) -> None:
+        for name, test in self.tests.items():
+            if not name.isidentifier() or name in _TAKEN.split():
+                raise VitlibError(
+                    f"A test's name is one word, and none of: {_TAKEN}. Not {name!r}."
+                )
+            if not isinstance(test, Dataset | Corruption) and not hasattr(test, "pool"):
+                raise VitlibError(f"The test {name!r} must be a data set, Images or a corruption.")
+
+    @property
+    def where(self) -> Where:
+        """The columns by which its runs are found without its data."""
+        raise NotImplementedError
+
+    @property
+    def workload(self) -> tuple[float, float, float]:
+        """For an estimate of its cost: the images that an epoch trains on and scores, and the
+        different images that five seeds show a frozen backbone."""
+        raise NotImplementedError
+
+    def draws(self, read: Read, seeds: int) -> list[Draw]:
+        """The training, validation and test images of each seed."""
+        raise NotImplementedError
+
+    @staticmethod
+    def words(row: Row) -> dict[str, str]:
+        """Parts of a run's labels that this kind of task words in its own way."""
+        return {}
+
+
+def task_of(split: str) -> type[Task]:
+    """The kind of task that made a record."""
+    return next((kind for kind in Task.__subclasses__() if split in kind.schemes), Task)
+
+
+def scheme_of(split: str) -> Scheme:
+    return task_of(split).schemes.get(split) or Scheme(f"{split} split")
+
+
+def _described(test: Any) -> Any:
+    if isinstance(test, Corruption):
+        return [test.identity, test.every]
+    if isinstance(test, Dataset):
+        return test.fingerprint
+    own = isinstance(test.source, Dataset)
+    return [_described(test.source) if own else test.source, test.where["task"], test.size]
+
+
+def held_out(data: Dataset, rows: np.ndarray) -> Dataset:
+    """Test images that remember their place, so that a corrupted one is matched with its source."""
+    return replace(data.take(rows), columns={"position": rows})
+
+
+def publishers_sides(data: Dataset) -> list[np.ndarray]:
+    """The publisher's training and test images."""
+    return [np.flatnonzero(data.columns["test"] == side) for side in (False, True)]
+
+
+@lru_cache(maxsize=1)  # conditions then share one object, and one upload to the device
+def both_sides(data: Dataset, size: int | str | None, fewer_tests: bool = True) -> Dataset:
+    """``size`` training images, and a sixth as many test images, but at least 400."""
+    if not isinstance(size, int):
+        return data
+    counts = zip(
+        publishers_sides(data),
+        (size, max(400, size // 6) if fewer_tests else len(data)),
+        strict=True,
+    )
+    kept = [rows[splits.balanced_subset(data.labels[rows], n)] for rows, n in counts]
+    return data.take(np.concatenate(kept))
