@@ -12,13 +12,14 @@ from functools import partial
 import numpy as np
 import onnxruntime
 import torch
-from common import cold, in_turns
+from common import cold, in_turns, timed
 from PIL import Image
 from torch import Tensor, nn
 
 from vitlib import load_dataset
 from vitlib.models.backbones import Backbone
 from vitlib.models.cpu import reusing_memory
+from vitlib.models.frozen import Bare
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
 from vitlib.runs.spec import Fitting
@@ -31,17 +32,6 @@ DEIT, VIT = "deit_small_patch16_224.fb_in1k", "google/vit-base-patch16-224"
 PIXELS = np.random.default_rng(0).integers(0, 256, (BATCH, 224, 224, 3), np.uint8)
 
 
-class Bare(nn.Module):
-    """The network alone, for images that are normalised already."""
-
-    def __init__(self, backbone: Backbone) -> None:
-        super().__init__()
-        self.backbone = backbone
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.backbone.net(x) if self.backbone.is_timm else self.backbone._pooled(x)
-
-
 def in_onnx_runtime(net: nn.Module, x: Tensor) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
@@ -52,8 +42,9 @@ def in_onnx_runtime(net: nn.Module, x: Tensor) -> onnxruntime.InferenceSession:
 
 
 @torch.no_grad()
-def features(name: str) -> None:
-    extract = Extractor(resolve(name), 224, False, CPU)
+def features(name: str, long: bool = False) -> None:
+    extract = Extractor(resolve(name), 224, False, CPU, long=long)
+    preparing = timed(partial(extract.forward, PIXELS[:1]))
     backbone, images = extract.backbone, torch.tensor(PIXELS[:8])
     x = ((images.permute(0, 3, 1, 2) - backbone.mean) / backbone.std).contiguous()
     session = in_onnx_runtime(Bare(backbone).eval(), x)
@@ -79,7 +70,8 @@ def features(name: str) -> None:
     rate, stock = BATCH / seconds["vitlib"], 8 / seconds["stock"]
     peer = max(8 / seconds["eight"], 2 / seconds["single"])
     print(
-        f"{name}, frozen: {rate:.2f} images/s, {rate / peer:.2f}× ONNX Runtime ({peer:.2f}), "
+        f"{name}, frozen{', in a long job' * long}: {preparing:.1f} s to prepare, then "
+        f"{rate:.2f} images/s, {rate / peer:.2f}× ONNX Runtime ({peer:.2f}), "
         f"{rate / stock:.2f}× stock ({stock:.2f}); errors {errors[0]:.0e} and {errors[1]:.0e}",
         flush=True,
     )
@@ -114,6 +106,7 @@ def training(name: str, whole: bool) -> None:
 if __name__ == "__main__":
     print(hardware(CPU))
     with reusing_memory(CPU):  # as in a run
+        features("resnet50.a1_in1k", long=True)
         for model in ("resnet50.a1_in1k", DEIT, "facebook/dinov2-small", VIT):
             features(model)
         for model, whole in ((VIT, False), (DEIT, False), (DEIT, True)):

@@ -47,6 +47,26 @@ def test_a_resnet_is_left_without_batch_norms(monkeypatch):
     assert features(torch.zeros(1, 32, 32, 3, dtype=torch.uint8)).ndim == 2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("make, name", [(hub_weights, "resnet"), (timm_weights, "test_resnet")])
+@torch.no_grad()
+def test_a_resnet_gives_the_same_features_in_a_long_job_without_pytorch(make, name, monkeypatch):
+    pytest.importorskip("onnxscript")
+    backbone = Backbone(make(name), 64, gray=True)
+    images = torch.randint(256, (3, 32, 32, 3), dtype=torch.uint8)  # which it enlarges
+    stock, features = backbone(images), frozen(backbone, long=True)
+    monkeypatch.delattr(nn.functional, "conv2d")
+    torch.testing.assert_close(features(images), stock, atol=1e-4, rtol=1e-5)
+    assert torch.equal(features(images[1:]), features(images)[1:])  # as after a resume
+
+
+def test_a_long_job_stays_in_pytorch_without_onnx(monkeypatch):
+    monkeypatch.setattr("vitlib.models.graph.find_spec", lambda name: None)
+    monkeypatch.delattr("vitlib.models.frozen.exported")
+    backbone, images = Backbone(timm_weights("test_resnet"), 32), torch.zeros(1, 32, 32, 3)
+    torch.testing.assert_close(frozen(backbone, long=True)(images), backbone(images))
+
+
 def test_only_many_images_are_worth_the_preparation():
     backbone, cpu = Backbone(timm_weights("test_resnet"), 32), torch.device("cpu")
     images = torch.randint(256, (2, 32, 32, 3), dtype=torch.uint8)

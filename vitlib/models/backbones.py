@@ -76,8 +76,13 @@ class Backbone(nn.Module):
         return features.shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.features(self.normalised(images))
+
+    def normalised(self, images: Tensor) -> Tensor:
         x = (planes(images, self._side, self.gray) - self.mean) / self.std
-        x = (x.flip(1) if self._bgr else x).contiguous(memory_format=layout(x.device))
+        return (x.flip(1) if self._bgr else x).contiguous(memory_format=layout(x.device))
+
+    def features(self, x: Tensor) -> Tensor:
         return self.net(x) if self.is_timm else self._pooled(x)
 
     def _pooled(self, x: Tensor) -> Tensor:

@@ -20,8 +20,12 @@ OPSET, RUNTIME = 18, "1.16"  # the oldest ONNX Runtime in which such graphs were
 _MOST_BYTES = 2**31  # of a protocol buffer
 
 
+def has_onnx() -> bool:
+    return all(map(find_spec, ("onnx", "onnxruntime", "onnxscript")))
+
+
 def require_onnx() -> None:
-    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+    if not has_onnx():
         raise VitlibError("This needs ONNX: pip install onnx onnxruntime onnxscript")
 
 
@@ -42,21 +46,16 @@ class Graph(nn.Module):
         return torch.from_numpy(output).to(images.device)
 
 
-def to_graph(model: nn.Module, name: str, side: int) -> tuple[Any, float]:
-    """The graph from uint8 ``images`` to ``logits``, and the largest error of its probabilities."""
-    require_onnx()
-    import onnx
-
-    if sum(tensor.nbytes for tensor in model.parameters()) >= _MOST_BYTES:
-        raise VitlibError(f"One ONNX file holds at most 2 GB, and {name} is larger.")
+def exported(model: nn.Module, example: Tensor, name: str) -> Any:
+    """The graph from ``images`` to ``logits``, for a batch of any length."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         # Fused attention lays its output out otherwise than the graph does, which stops Swin's.
         with warnings.catch_warnings(action="ignore"), sdpa_kernel(SDPBackend.MATH):
             # Left to trace it, PyTorch 2.8's exporter would freeze a branch on the pixels.
-            example, batch = (_trial_images(side)[:2],), ({0: torch.export.Dim.DYNAMIC},)
+            batch = ({0: torch.export.Dim.DYNAMIC},)
             program = torch.onnx.export(
-                torch.export.export(model, example, dynamic_shapes=batch, strict=False),
+                torch.export.export(model, (example,), dynamic_shapes=batch, strict=False),
                 input_names=["images"],
                 output_names=["logits"],
                 dynamic_shapes=({0: "N"},),
@@ -68,7 +67,17 @@ def to_graph(model: nn.Module, name: str, side: int) -> tuple[Any, float]:
         cause = error.__cause__ or error
         raise VitlibError(f"PyTorch cannot export {name}: {cause!s:.300}") from error
     assert program is not None
-    proto = program.model_proto
+    return program.model_proto
+
+
+def to_graph(model: nn.Module, name: str, side: int) -> tuple[Any, float]:
+    """The graph from uint8 ``images`` to ``logits``, and the largest error of its probabilities."""
+    require_onnx()
+    import onnx
+
+    if sum(tensor.nbytes for tensor in model.parameters()) >= _MOST_BYTES:
+        raise VitlibError(f"One ONNX file holds at most 2 GB, and {name} is larger.")
+    proto = exported(model, _trial_images(side)[:2], name)
     proto.producer_name, proto.producer_version = "vitlib", ""
     proto.ir_version = onnx.helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True)
     for node in proto.graph.node:

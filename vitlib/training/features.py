@@ -45,11 +45,13 @@ class Extractor:
         device: torch.device,
         top: bool = False,
         bfloat16: bool = False,
+        long: bool = False,
     ) -> None:
         self.weights, self.device, self._half = weights, device, half_precision(device, bfloat16)
         self.backbone = Backbone(weights, image_size, gray)
         self._shape: tuple[int, ...] = (self.backbone.width,)
         self._cut = [Top(self.backbone).first] if top else []
+        self._long = long
         self._warm: set[tuple[int, ...]] = set()
         if top:
             self._shape = self.forward(np.zeros((1, image_size, image_size, 3), np.uint8)).shape[1:]
@@ -70,7 +72,7 @@ class Extractor:
         place(self.backbone, self.device)
         if self._half:  # any other order of the sums would show in half precision
             return Top(self.backbone).below if self._cut else self.backbone
-        return frozen(self.backbone, bool(self._cut))
+        return frozen(self.backbone, bool(self._cut), self._long)
 
     def forward(self, images: np.ndarray) -> np.ndarray:
         layers, device = self._layers, self.device

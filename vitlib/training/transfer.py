@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from vitlib.data.dataset import Dataset
 from vitlib.models.backbones import Backbone, Classifier, Head
+from vitlib.models.frozen import is_long
 from vitlib.models.top import Top
 from vitlib.runs.modes import MODES
 from vitlib.runs.spec import Job
@@ -23,8 +24,9 @@ def cached_layers(job: Job, device: torch.device) -> Extractor | None:
     spec, mode = job.spec, MODES[job.spec.mode]
     if job.weights is None or mode.cached == "none" or spec.options.get("batch_norm") == "train":
         return None
-    top = not mode.head_only
-    return extractor(job.weights, spec.image_size, spec.gray, device, top, spec.bfloat16)
+    # By all its images and not the uncached ones, so that a resumed run takes the same route.
+    top, long = not mode.head_only, is_long(len(job.dataset), spec.image_size)
+    return extractor(job.weights, spec.image_size, spec.gray, device, top, spec.bfloat16, long)
 
 
 def transfer_setup(job: Job, device: torch.device) -> Setup:
