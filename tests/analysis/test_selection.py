@@ -1,5 +1,6 @@
 """A value finds exactly its own runs. The runs are planned for real, with made-up scores."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -75,6 +76,33 @@ def store(data, arm, test, val=0.8, loss=0.1, seeds=3):
 def level(arm, where, **options):
     found = gap(load_runs(), arm, where=where, **options)
     return found and round(found.a, 3)
+
+
+SCRIPT = """from torch import nn
+class Gained(nn.Module):
+    def __init__(self, classes):
+        super().__init__()
+        self.line, self.gain = nn.Linear(3, classes), %s
+    def forward(self, x):
+        return self.line(x.mean((2, 3)) * self.gain)
+def build(classes):
+    return Gained(classes)
+"""
+
+
+def test_an_edit_that_no_layer_prints_never_gets_the_old_scores(tmp_path):
+    def edited(number, gain):
+        (path := tmp_path / f"{number}.py").write_text(SCRIPT % gain)
+        exec(compile(path.read_text(), path, "exec"), names := {"__name__": "__main__"})
+        return Network("Mine", names["build"])
+
+    first, commented, changed = map(edited, range(3), ("1", "1  # one", "2"))
+    before = store(task(), first, 0.9)
+    assert level(commented, task()) == 0.9 and level(changed, task()) is None
+    same, other = (replace(before, conditions=[Condition(task(), x)]) for x in (commented, changed))
+    assert same.run_ids == other.run_ids == before.run_ids and len(same.run()) == 3
+    with pytest.raises(VitlibError, match="Mine was edited after its runs"):
+        other.run()
 
 
 def test_names_do_not_matter_and_contents_do():

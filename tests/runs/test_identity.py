@@ -13,9 +13,13 @@ from torch import nn
 from vitlib.errors import VitlibError
 from vitlib.files import digest
 from vitlib.identity import transform_id
-from vitlib.runs.identity import network_id
+from vitlib.runs.identity import identify
 
 GAIN = 1
+
+
+def network_id(*arguments):
+    return identify(*arguments).id
 
 
 class Scaled(nn.Module):

@@ -15,7 +15,7 @@ from vitlib.models.weights import resolve
 from vitlib.runs.arms import Best, Network, Transfer
 from vitlib.runs.conditions import Condition
 from vitlib.runs.frame import select
-from vitlib.runs.identity import network_id
+from vitlib.runs.identity import identify
 from vitlib.runs.labels import SETTING
 from vitlib.runs.modes import MODES
 from vitlib.runs.recipes import Recipe
@@ -99,8 +99,9 @@ def _of_network(runs: pd.DataFrame, network: Network) -> pd.DataFrame:
     if runs.empty:
         return runs
     counts = runs["classes"].map(len)
-    ids = {count: network_id(network.build, count, None) for count in set(counts)}
-    return runs[runs["weights"] == counts.map(ids)]
+    known = {count: identify(network.build, count, None) for count in set(counts)}
+    stored = zip(map(known.__getitem__, counts), runs["weights"], runs["methods"], strict=True)
+    return runs[[now.id == weights and now.admits(methods) for now, weights, methods in stored]]
 
 
 def _of_backbone(runs: pd.DataFrame, arm: Transfer) -> pd.DataFrame:

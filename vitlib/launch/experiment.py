@@ -17,7 +17,7 @@ from vitlib.runs.frame import finished, load_with_failures, matching
 from vitlib.runs.modes import MODES
 from vitlib.runs.settings import Settings
 from vitlib.runs.spec import Job, Where
-from vitlib.runs.store import Store
+from vitlib.runs.store import RECORD, Store, read_row
 from vitlib.values import value
 
 
@@ -65,6 +65,7 @@ class Experiment:
             wheres = [self.where(condition) for condition in self.conditions]
             return finished(matching(load_with_failures(runs_dir()), wheres))
         store = Store(runs_dir())
+        _refuse_edited(self.jobs, store)
         if self.settings.dry_run:
             from vitlib.launch.estimate import dry_run
 
@@ -100,6 +101,18 @@ class Experiment:
         slurm.check_slurm()
         prepare(todo)
         slurm.run_on_slurm(todo, store, self.settings)
+
+
+def _refuse_edited(jobs: Sequence[Job], store: Store) -> None:
+    for job in jobs:
+        run_id, methods = job.spec.run_id, job.about.methods
+        done = methods and store.state(run_id) == "done"
+        if done and read_row(store.folder(run_id) / RECORD)["methods"] not in ("", methods):
+            raise VitlibError(
+                f"A class of {job.about.model} was edited after its runs, such as "
+                f"{store.folder(run_id)}, and its id cannot tell. To train it anew, rename "
+                "its build function. To keep those runs, undo the edit."
+            )
 
 
 def prepare(jobs: Sequence[Job]) -> None:

@@ -10,7 +10,7 @@ from pydantic import Field, InstanceOf
 
 from vitlib.errors import VitlibError, check_choice
 from vitlib.models.weights import Weights
-from vitlib.runs.identity import network_id
+from vitlib.runs.identity import identify
 from vitlib.runs.modes import MODES
 from vitlib.runs.recipes import Recipe, RecipeName, digits_recipe, transfer_recipe
 from vitlib.runs.spec import Learner, Where
@@ -191,12 +191,10 @@ class Network:
         fitting = transfer_recipe(self.recipe, "CNN", MODES["scratch"], epochs)
         rate = fitting.lr if isinstance(self.recipe, Recipe) else self.lr
         fitting = replace(fitting, lr=rate, head_lr=None, zero_head=False)
-        names, found = (
-            (self.name, self.name, self.pretraining),
-            network_id(self.build, classes, side),
-        )
+        found, methods = identify(self.build, classes, side)
+        names = (self.name, self.name, self.pretraining)
         parts = {"build": self.build, "augment": _augment(self.recipe)}
-        return Learner(*names, self.mode, found, fitting, {}, parts)
+        return Learner(*names, self.mode, found, fitting, {}, parts, methods)
 
 
 Arm = InstanceOf[Transfer] | InstanceOf[LeNet] | InstanceOf[Network]

@@ -1,17 +1,27 @@
 """What a user's network is, apart from its name."""
 
+import ast
 import inspect
 import re
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 from vitlib.errors import VitlibError
 from vitlib.files import digest
 from vitlib.identity import captured, is_users, members, transform_id
 
 
-def network_id(build: Callable[[int], Any], classes: int, side: int | None) -> str:
+class Identity(NamedTuple):
+    id: str
+    methods: str  # a hash of all the code of the user's layers, some of which no id has ever held
+
+    def admits(self, methods: str) -> bool:
+        """An older record has no such hash, and nor has code that was typed at a prompt."""
+        return methods == self.methods or not (methods and self.methods)
+
+
+def identify(build: Callable[[int], Any], classes: int, side: int | None) -> Identity:
     """A hash of the network's layers and of its own code, so that an edit makes new runs.
 
     What ``build`` takes or captures enters too, unless the printed layers already say it all.
@@ -36,7 +46,18 @@ def network_id(build: Callable[[int], Any], classes: int, side: int | None) -> s
     unseen = [each for each in forwards if is_users(each) and _is_open(each)]
     if _is_open(build) and not _prints_in_full(network):
         unseen.append(build)
-    return digest([repr(network), shapes, sorted(code), *sorted(map(transform_id, unseen))])
+    found = digest([repr(network), shapes, sorted(code), *sorted(map(transform_id, unseen))])
+    methods = [_statements(x) for kind in kinds for x in members(kind).values() if callable(x)]
+    return Identity(found, digest(sorted(methods)) if any(methods) else "")
+
+
+def _statements(function: Any) -> str:
+    """Its source without comments or layout. Unlike bytecode, it outlasts a version of Python."""
+    source = _source(function) if inspect.isfunction(function) else ""
+    try:
+        return source and ast.unparse(ast.parse(f"if 1:\n{source}" if source[0] == " " else source))
+    except SyntaxError:  # a lambda, whose source is whatever shares its lines
+        return source
 
 
 def _source(function: Any) -> str:
