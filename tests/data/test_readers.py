@@ -184,6 +184,7 @@ def test_cifar_pickle_is_never_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_cifar_class_folders_are_not_stored_enlarged(real_data):
     real_data("cifar10")
     data = load_dataset("cifar10")

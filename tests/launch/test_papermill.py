@@ -26,6 +26,7 @@ def shown(tmp_path):
     return "".join(out.get("data", {}).get("text/html", "") for out in outputs)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
 def test_experiment_1_in_a_terminal(tiny, tmp_path):
     before = NOTEBOOK.read_bytes()
@@ -43,6 +44,7 @@ def test_experiment_1_in_a_terminal(tiny, tmp_path):
     assert "0 runs to train, 10 already stored" in run(*command).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "notebook, parameters, count",
     [
@@ -66,6 +68,7 @@ def test_transfer_notebooks(tiny, displayed, notebook, parameters, count):
     assert notebook == "frozen_gap" or "One seed is too few" in displayed()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "notebook, parameters, count",
     [
@@ -92,6 +95,7 @@ def test_every_released_parameter_is_still_there():
         assert {key: offered[key] for key in defaults} == defaults
 
 
+@pytest.mark.slow
 def test_misspelt_parameter_stops_before_training():
     result = run(*papermill_command("exp1_kitti", sise="small"))
     assert result.returncode == 1 and "Traceback" not in result.stdout
@@ -130,6 +134,7 @@ def test_notebooks_import_public_names_only(path):
     assert {name.name for node in ours for name in node.names} <= set(vitlib.__all__)
 
 
+@pytest.mark.slow
 def test_reporting_imports_no_torch():
     code = ["import sys"]
     for name in ("exp1_kitti", "exp4_backgrounds", "your_images"):

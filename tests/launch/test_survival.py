@@ -16,7 +16,7 @@ from vitlib.errors import VitlibError
 from vitlib.report.stores import sources
 from vitlib.training.loop import Trainer
 
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")]
 SETTINGS = {"profile": "quick", "subset": 400, "seeds": 2, "epochs": 8, "device": "cpu"}
 COMMAND = papermill_command("exp4_backgrounds", backgrounds=8, **SETTINGS)
 
@@ -102,7 +102,6 @@ def test_one_worker_per_device(undisturbed, tmp_path, capsys):
     assert outcomes(tmp_path / "runs") == undisturbed
 
 
-@pytest.mark.slow
 def test_a_script_without_a_main_guard_runs_once_and_keeps_its_workers(tmp_path):
     (tmp_path / "study.py").write_text("""
 import vitlib

@@ -30,6 +30,7 @@ def notebook(path, code="", **metadata):
     return str(path)
 
 
+@pytest.mark.slow
 def test_an_empty_pipe_runs_the_notebook_and_leaves_it_as_it_was(tmp_path):
     source = tmp_path / "a.ipynb"
     command = [BIN / "papermill", notebook(source, "print([folder, account, seeds])")]
@@ -92,6 +93,7 @@ def test_text_stays_text(typed, wanted, tmp_path, monkeypatch):
     assert seen["parameters"] == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 def test_ctrl_c_in_papermill_prints_one_line(tmp_path):
     code = "import time\nprint('begun', flush=True)\ntime.sleep(200)"

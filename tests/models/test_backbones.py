@@ -72,6 +72,7 @@ OWN_NORM = {"cvt": "layernorm", "poolformer": "norm", "swiftformer": "norm"}
 TOKEN_FAMILIES = ["vit", "deit", "beit", "data2vec-vision", "vit_msn", "ijepa", "dinov2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*TOKEN_FAMILIES, "dinov2_with_registers", *SIZES])
 def test_transformers_features_are_the_classifiers_input(kind, tmp_path):
     config = config_of(kind)

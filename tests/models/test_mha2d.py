@@ -22,6 +22,7 @@ def pairs(low, high):
     return one | st.tuples(one, one)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @given(
     geometry=st.tuples(
@@ -195,6 +196,7 @@ def through_onnx(model, x):
     return lambda x: torch.tensor(session.run(None, {"input": x.numpy()})[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "convert",
     [

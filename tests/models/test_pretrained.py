@@ -10,6 +10,8 @@ from vitlib.errors import VitlibError
 from vitlib.models.backbones import Backbone
 from vitlib.models.weights import resolve
 
+pytestmark = pytest.mark.slow
+
 
 def weights_or_skip(name):
     try:

@@ -36,6 +36,7 @@ def fitted(features, labels, groups=None, balanced=False):
     return head.requires_grad_(False), history
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "counts, wrong", [([100] * 3, 0), ([150] * 2, 0), ([100] * 3, 30), ([240, 45, 15], 0)]
 )

@@ -98,6 +98,7 @@ def test_empty_store_has_the_public_columns():
     assert "0 finished runs" in run(BIN / "vitlib", "runs").stdout
 
 
+@pytest.mark.slow
 def test_runs_command_filters_and_exports(tmp_path):
     for seed, accuracy in enumerate([0.5, 0.7]):
         fake_record("runs", seed, accuracy, about={"model": "=1+1"})

@@ -65,6 +65,7 @@ def test_plateau_halves_after_five_stops_after_seven_and_restores_the_best():
     assert nn.functional.cross_entropy(trainer.logits(val), val.labels) == history.val_loss[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["thesis", "tuned"])
 def test_interrupted_after_every_epoch_equals_undisturbed(tiny, tmp_path, monkeypatch, recipe):
     """With dropout, BatchNorm and optimiser state; a huge rate brings on halving and stopping."""
@@ -181,6 +182,7 @@ def test_gray_is_pillows_and_scratch_starts_as_torchvision():
     torch.testing.assert_close(ours, theirs, atol=0.01, rtol=0)
 
 
+@pytest.mark.slow
 def test_paper_profile_on_the_real_architectures(tmp_path):
     """ViT-L/32 and ResNet-152 at 224 px, with random weights and a few images."""
     paper = TRANSFER["paper"]
