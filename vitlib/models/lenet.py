@@ -20,10 +20,13 @@ class _Uniform(Mha2d):
         super().reset_parameters()
         nn.init.zeros_(self.qkv.weight[: 2 * self.out_channels])
 
-    def _attend(self, tokens: Tensor, columns: int) -> Tensor:
-        if self.window:
-            return super()._attend(tokens, columns)
-        return tokens[:, :, 2].mean(1, keepdim=True).expand_as(tokens[:, :, 2])
+    def forward(self, input: Tensor, return_attention: bool = False) -> Tensor:
+        if return_attention or self.window or self.residual or self.positions is not None:
+            return super().forward(input, return_attention)
+        # Every position gets the mean of the values, which is the value of the mean patch.
+        height, width = (n - self.kernel_size[0] + 1 for n in input.shape[2:])
+        patch = input.unfold(2, height, 1).mean(-1).unfold(3, width, 1).mean(-1)
+        return super().forward(patch).expand(-1, -1, height, width)
 
 
 class Layers(nn.Sequential):

@@ -141,10 +141,7 @@ class Mha2d(nn.Module):
             mixed, weights = with_weights(tokens, qkv.shape[-1], self.window)
             weights = weights if input.dim() == 4 else weights[0]
             return self._output(mixed, input, qkv), weights  # type: ignore[return-value]
-        return self._output(self._attend(tokens, qkv.shape[-1]), input, qkv)
-
-    def _attend(self, tokens: Tensor, columns: int) -> Tensor:
-        return attend(tokens, columns, self.window)
+        return self._output(attend(tokens, qkv.shape[-1], self.window), input, qkv)
 
     def _output(self, mixed: Tensor, input: Tensor, qkv: Tensor) -> Tensor:
         out = self.project(mixed.reshape_as(qkv.movedim(-3, -1)[..., : self.out_channels]))
