@@ -27,6 +27,7 @@ papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms froze
 # LeNet on all digits, at the thesis's 32 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p backgrounds 8,4,2,1 -p readings none
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile paper -p seeds 5 -p backgrounds 8,1,4,2,64 -p readings none
+papermill notebooks/windows.ipynb -p data real -p profile paper -p seeds 3 -p windows 3
 
 # LeNet on all digits, at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
@@ -34,7 +35,7 @@ papermill notebooks/exp5_components.ipynb -p data real -p profile laptop -p imag
 papermill notebooks/exp6_architecture.ipynb -p data real -p profile laptop -p image_size 20 -p depths 1,2,4,8
 
 # Probes on digits with planted backgrounds
-papermill notebooks/planted.ipynb -p data real -p profile laptop -p models ResNet-50,DeiT-S -p backgrounds 8,64
+papermill notebooks/planted.ipynb -p data real -p profile laptop
 
 # KITTI with equal care for both
 papermill notebooks/kitti_fair.ipynb -p data real -p profile laptop -p size all
