@@ -15,7 +15,7 @@ from vitlib.models.weights import resolve
 from vitlib.runs.arms import Best, Network, Transfer
 from vitlib.runs.conditions import Condition
 from vitlib.runs.frame import select
-from vitlib.runs.identity import identify
+from vitlib.runs.identity import identify, same_methods
 from vitlib.runs.labels import SETTING
 from vitlib.runs.modes import MODES
 from vitlib.runs.recipes import Recipe
@@ -101,7 +101,7 @@ def _of_network(runs: pd.DataFrame, network: Network) -> pd.DataFrame:
     counts = runs["classes"].map(len)
     known = {count: identify(network.build, count, None) for count in set(counts)}
     stored = zip(map(known.__getitem__, counts), runs["weights"], runs["methods"], strict=True)
-    return runs[[now.id == weights and now.admits(methods) for now, weights, methods in stored]]
+    return runs[[now.id == held and same_methods(now.methods, code) for now, held, code in stored]]
 
 
 def _of_backbone(runs: pd.DataFrame, arm: Transfer) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from vitlib.launch.planner import Planner
 from vitlib.progress import say
 from vitlib.runs.conditions import Condition
 from vitlib.runs.frame import finished, load_with_failures, matching
+from vitlib.runs.identity import same_methods
 from vitlib.runs.modes import MODES
 from vitlib.runs.settings import Settings
 from vitlib.runs.spec import Job, Where
@@ -107,7 +108,7 @@ def _refuse_edited(jobs: Sequence[Job], store: Store) -> None:
     for job in jobs:
         run_id, methods = job.spec.run_id, job.about.methods
         done = methods and store.state(run_id) == "done"
-        if done and read_row(store.folder(run_id) / RECORD)["methods"] not in ("", methods):
+        if done and not same_methods(methods, read_row(store.folder(run_id) / RECORD)["methods"]):
             raise VitlibError(
                 f"A class of {job.about.model} was edited after its runs, such as "
                 f"{store.folder(run_id)}, and its id cannot tell. To train it anew, rename "

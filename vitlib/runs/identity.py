@@ -16,9 +16,10 @@ class Identity(NamedTuple):
     id: str
     methods: str  # a hash of all the code of the user's layers, some of which no id has ever held
 
-    def admits(self, methods: str) -> bool:
-        """An older record has no such hash, and nor has code that was typed at a prompt."""
-        return methods == self.methods or not (methods and self.methods)
+
+def same_methods(now: str, stored: str) -> bool:
+    """An older record has no such hash, and nor has code that was typed at a prompt."""
+    return now == stored or not (now and stored)
 
 
 def identify(build: Callable[[int], Any], classes: int, side: int | None) -> Identity:

@@ -43,7 +43,7 @@ class Digits(Task):
     }
 
     def __post_init__(self) -> None:
-        self._check_tests()
+        self._check_test_names()
 
     @property
     def count(self) -> int:

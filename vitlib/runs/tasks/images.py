@@ -81,7 +81,10 @@ class Images(Task):
             raise VitlibError("test_share is unused with a publisher's test set. Leave it out.")
         if self._scheme.folds and abs(1 / self.test_share - self._folds) > 0.05:
             raise VitlibError("With folds, test_share is one over their number, such as 0.2.")
-        self._check_tests()
+        self._check_test_names()
+        for name, test in self.tests.items():
+            if not isinstance(test, Dataset | Images | Corruption):
+                raise VitlibError(f"The test {name!r} must be a data set, Images or a corruption.")
 
     @property
     def _scheme(self) -> Scheme:

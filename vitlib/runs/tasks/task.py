@@ -46,14 +46,12 @@ class Task:
         """A hash of what each further test is, which needs no built-in image to be present."""
         return {name: digest(_described(test)) for name, test in self.tests.items()}
 
-    def _check_tests(self) -> None:
-        for name, test in self.tests.items():
+    def _check_test_names(self) -> None:
+        for name in self.tests:
             if not name.isidentifier() or name in _TAKEN.split():
                 raise VitlibError(
                     f"A test's name is one word, and none of: {_TAKEN}. Not {name!r}."
                 )
-            if not isinstance(test, Dataset | Corruption) and not hasattr(test, "pool"):
-                raise VitlibError(f"The test {name!r} must be a data set, Images or a corruption.")
 
     @property
     def where(self) -> Where:
