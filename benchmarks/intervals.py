@@ -36,6 +36,14 @@ class Case:
     luck: float = 0.0  # of a seed's initial weights
     balanced: bool = False  # one class has a fifth of the images, and both weigh the same
     pure: bool = False  # each group has one class, as a patient has one diagnosis
+    search: int = 1  # each seed keeps the best of so many rules, by its validation images
+    every: int = 1  # one test image in so many is scored, as under a corruption
+    validation: bool = False  # the validation images are scored, in place of the test images
+
+    @property
+    def flattered(self) -> bool:
+        """A score on the images that chose the rule is too high, and no interval mends that."""
+        return self.validation and self.search > 1
 
     def __str__(self) -> str:
         changed = [f"{k} {v}" for k, v in vars(self).items() if v != getattr(Case, k, v)]
@@ -79,6 +87,27 @@ CASES = [
     Case("grouped folds", 300, "few"),
     Case("grouped folds", 300, "uneven"),
     Case("grouped folds", 300, "uneven", shots=5, pure=True),
+    Case("random", luck=0.1, search=3),
+    Case("publisher", others=500, luck=0.1, search=3),
+    Case("folds", luck=0.1, search=3),
+    Case("folds", 420, shots=25, luck=0.2, search=8),
+    Case("random", 500, every=5),
+    Case("publisher", others=500, every=5),
+    Case("folds", 420, every=5),
+    Case("folds", 420, shots=5, every=5),
+    Case("grouped folds", 1000, "many", every=20),
+    Case("random", validation=True),
+    Case("random", 750, test_share=0.04, validation=True),
+    Case("random", 500, shots=5, validation=True),
+    Case("publisher", others=500, validation=True),
+    Case("folds", 420, validation=True),
+    Case("grouped", 1000, "many", validation=True),
+    Case("grouped", 300, "few", validation=True),
+    Case("grouped", 300, "uneven", validation=True),
+    Case("grouped folds", 1000, "many", validation=True),
+    Case("grouped folds", 300, "few", validation=True),
+    Case("grouped folds", 300, "uneven", validation=True),
+    Case("random", luck=0.1, search=3, validation=True),
     Case("compare", 100),
     Case("compare", 100, features=40),
     Case("compare", 100, features=40, signal=0.3),
@@ -121,6 +150,10 @@ def draw_splits(case: Case, labels: np.ndarray, groups: np.ndarray) -> list[spli
     ]
 
 
+def scored(case: Case, split: splits.Split) -> np.ndarray:
+    return split.val if case.validation else split.test[:: case.every]
+
+
 def learn(
     case: Case,
     signal: float,
@@ -138,15 +171,19 @@ def learn(
         effects = rng.standard_normal((shape[0], groups.max() + 1, shape[2]), np.float32)
         x += effects[:, groups] * sign[:, None] * grouped**0.5
     x[..., 0] = 0.8 * x[..., 0] + 0.6 * hardness + signal * sign  # the arms share some mistakes
+
+    def answers(w: np.ndarray, cut: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return ((x[:, rows] @ w[..., None])[..., 0] - cut[..., None]) * sign[rows] > 0
+
     right, truths = [], []
     for split in drawn:
         one, other = (x[:, split.train[labels[split.train] == k]].mean(1) for k in (1, 0))
-        w = one - other + rng.normal(0, 4 * case.luck, one.shape).astype(np.float32)
-        w /= np.linalg.norm(w, axis=1, keepdims=True)
-        cut = ((one + other) / 2 * w).sum(1)
-        right.append(
-            ((x[:, split.test] @ w[..., None])[..., 0] - cut[:, None]) * sign[split.test] > 0
-        )
+        w = one - other + rng.normal(0, 4 * case.luck, (case.search, *one.shape)).astype(np.float32)
+        w /= np.linalg.norm(w, axis=2, keepdims=True)
+        cut = ((one + other) / 2 * w).sum(2)
+        best = answers(w, cut, split.val).sum(2).argmax(0), np.arange(len(x))
+        w, cut = w[best], cut[best]
+        right.append(answers(w, cut, scored(case, split)))
         truths += [ndtr(signal * w[:, 0] - cut), ndtr(signal * w[:, 0] + cut)]
     return np.concatenate(right, 1), float(np.mean(truths))
 
@@ -163,16 +200,19 @@ def simulate(case: Case, count: int) -> tuple[float, float, float, float]:
     hardness = rng.standard_normal((count, len(labels)), np.float32)
     arms = [learn(case, k * case.signal, labels, groups, drawn, hardness, rng) for k in (1, 1, 0.7)]
     rights, truths = zip(*arms, strict=True)
-    tested = np.concatenate([split.test for split in drawn])
-    seeds = np.repeat(np.arange(len(drawn)), [len(split.test) for split in drawn])
+    tested = np.concatenate([scored(case, split) for split in drawn])
+    seeds = np.repeat(np.arange(len(drawn)), [len(scored(case, split)) for split in drawn])
     units, classes = groups[tested], labels[tested] if case.balanced else None
     train, val, test = np.mean([[len(x.train), len(x.val), len(x.test)] for x in drawn], 0)
+    test /= case.every if case.others else 1
     reuse = Reuse.of(case.images, train, val, test, fixed=bool(case.others))
+    if case.validation:
+        reuse = Reuse.of_validation(case.images, val, bool(case.groups))
     if case.design == "digits":
         reuse = Reuse(fixed=case.others)
 
     def scores(right: np.ndarray) -> Scores:
-        by_seed = case.design in ("random", "grouped, groups not stored")
+        by_seed = case.validation or case.design in ("random", "grouped, groups not stored")
         images = None if by_seed else pooled.Jackknife.of(right, units, classes, seeds)
         return Scores(np.bincount(seeds, right) / np.bincount(seeds), reuse, images)
 
@@ -198,7 +238,8 @@ def main() -> None:
     print("| Design | Decisive | Gap covered | Level covered | Gap found |\n|---|---|---|---|---|")
     for case in CASES:
         shares = simulate(case, count)
-        held &= shares[0] <= MOST_DECISIVE and min(shares[1:3]) >= LEAST_COVERED
+        held &= shares[0] <= MOST_DECISIVE and shares[1] >= LEAST_COVERED
+        held &= shares[2] >= LEAST_COVERED or case.flattered
         print(f"| {case} |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)
     sys.exit(0 if held else "A design does not hold its level.")
 

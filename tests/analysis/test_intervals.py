@@ -51,6 +51,10 @@ def test_one_large_group_leaves_few_degrees_of_freedom():
 def test_the_simulation_holds_where_the_seeds_alone_failed():
     simulation = runpy.run_path(str(ROOT / "benchmarks/intervals.py"))
     case = simulation["Case"]
-    for each in (case("unused", 100, others=300, features=1), case("compare", 100, features=40)):
+    for each in (
+        case("unused", 100, others=300, features=1),
+        case("compare", 100, features=40),
+        case("grouped folds", 1000, "many", validation=True, signal=1.5),
+    ):
         decisive, *covered, found = simulation["simulate"](each, 200)
         assert decisive <= 0.07 and min(covered) >= 0.92 and found > 0.1

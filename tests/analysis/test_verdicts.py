@@ -89,17 +89,26 @@ def test_a_verdict_is_fragile_if_a_check_that_was_run_disagrees(runs):
     assert judged().word == "supported" and judged().fragile
 
 
-def test_the_validation_check_reads_the_chosen_epoch(runs):
-    arm("ViT", HIGH)
-    arm("CNN", LOW)
+@pytest.mark.parametrize("split, overlap", [("random", 16 / 84), ("grouped", 2)])
+def test_the_validation_check_reads_the_chosen_epoch(runs, split, overlap):
+    arm("ViT", HIGH, settings={"split": split})
+    arm("CNN", LOW, settings={"split": split})
     frame = runs()
     vit = frame["family"] == "ViT"
     frame["curves"] = [{"val_accuracy": [a, 1]} for a in 0.5 + vit * frame["seed"] / 100]
     verdict = FROZEN.judge(frame)
-    # Differences 0 to 4: variance 2.5, times 1/5 + 16/84; t(4) is 2.776.
+    # Differences 0 to 4: variance 2.5, times 1/5 + overlap; t(4) is 2.776.
+    reach = 0.02776 * (2.5 * (1 / 5 + overlap)) ** 0.5
     test = verdict.checks["on the validation images"].test
-    assert (test.ci_low, test.ci_high) == pytest.approx((-0.0074, 0.0474), abs=1e-4)
+    assert (test.ci_low, test.ci_high) == pytest.approx((0.02 - reach, 0.02 + reach), abs=1e-4)
     assert verdict.fragile
+
+
+@pytest.mark.parametrize("metric, told", [("val_accuracy", True), ("test_accuracy", False)])
+def test_a_level_on_the_images_that_chose_the_model_is_called_flattered(runs, metric, told):
+    arm("ViT", HIGH)
+    verdict = Claim("level", "It learns", VIT, 0.1, metric=metric).judge(runs())
+    assert ("flatters" in verdict.reason) == told
 
 
 @pytest.mark.parametrize("n", [5, 10])

@@ -12,6 +12,7 @@ from vitlib.analysis.pooled import Jackknife, wilson
 from vitlib.analysis.stats import PairedTest, paired_test, t_test
 
 _LEAST_POOL = 0.1  # a few seeds' scores are skewed, and t alone would be too sure
+_GROUPS_POOL = 2.0  # seeds often validate on the same few groups, and no record says on which
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Reuse:
         if fixed:
             return cls(train / (pool - train), fixed=round(test))
         return cls(test / (pool - test), min((train + val) / (pool - test), 1))
+
+    @classmethod
+    def of_validation(cls, pool: float, val: float, grouped: bool) -> "Reuse":
+        return cls(_GROUPS_POOL if grouped else val / (pool - val))
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ def scores(runs: pd.DataFrame, metric: str = "test_accuracy", paired: bool = Tru
         return Scores(values, Reuse())
     scheme, (pool, train, val, test) = scheme_of(runs["split"].iloc[0]), _sizes(runs)
     if metric in ON_VALIDATION:
-        return Scores(values, Reuse(val / (pool - val)))
+        return Scores(values, Reuse.of_validation(pool, val, scheme.grouped))
     name, balanced = re.sub("_?(balanced)?_accuracy", "", metric) or "test", "balanced" in metric
     by_image = scheme.same_test or scheme.grouped or scheme.folds
     read = name != "test" or (by_image and (paired or not scheme.made_anew))

@@ -254,5 +254,7 @@ def _weigh(claim: "Claim", contrast: Contrast, protocol: Sequence[Where]) -> Ver
         word, reason = "inconclusive", f"These runs are only a pilot: {', and '.join(short)}."
     if timed:
         reason = f"{reason} Timed on {contrast.a['hardware'].iloc[0]}.".strip()
+    if claim.level is not None and claim.metric in ("val_accuracy", "chosen_accuracy"):
+        reason = f"{reason} These images chose the model, which flatters its level.".strip()
     pilot = ("pilot",) * bool(short)
     return Verdict(claim, word, test, reason, contrast, _cut_at(claim, contrast), marks=pilot)
