@@ -10,25 +10,13 @@ from vitlib.runs.arms import LeNet, Transfer
 from vitlib.runs.conditions import DEFAULTS
 from vitlib.runs.recipes import recipe_key
 from vitlib.runs.tasks import Digits, scheme_of, task_of
+from vitlib.runs.terms import TERMS, term
 
 _OF_DATA = Digits().options
 TITLES = {name: source.title for name, source in SOURCES.items()}
 _OF_LENET, _OF_BACKBONE = LeNet("Mha2d").options, Transfer("", "CNN").options
 LENET = _OF_DATA | _OF_LENET  # an arm's label names only what differs
-WORDS = {
-    "embed": "embedded",
-    "pos_encoding": "positions",
-    "layer_norm": "LayerNorm",
-    "residual": "residual",
-    "first_width": "width {:g}",
-    "heads": "{:g} heads",
-    "depth": "depth {:g}",
-    "pooling": "no pooling",
-    "window": "window {:g}",
-    "uniform": "uniform",
-    "batch_norm": "BatchNorm training",
-    "precision": "{}",
-}
+USUAL = {**DEFAULTS, "task": "", "gray": False, "train_share": 1, "lr_scale": 1, "backgrounds": 0}
 SETTING = (
     "dataset",
     "data_id",
@@ -74,16 +62,20 @@ def arm_label(row: Mapping[str, Any]) -> str:
     own = set(_OF_LENET if is_lenet else _OF_BACKBONE) - (
         {"pooling"} if row.get("depth") else set()
     )
-    changed = [k for k in WORDS | DEFAULTS if k in own and row.get(k, DEFAULTS[k]) != DEFAULTS[k]]
-    words = [WORDS.get(k, f"{k} {{}}").format(row[k]) for k in changed]
-    rate = [f"rate {row['lr']:g}"] if row.get("recipe") == "custom" else []
-    return ", ".join([name, *words, *rate])
+    changed = [k for k in TERMS | DEFAULTS if k in own and row.get(k, DEFAULTS[k]) != DEFAULTS[k]]
+    changed += ["lr"] * (row.get("recipe") == "custom")
+    return ", ".join([name, *(term(key).in_label(row[key]) for key in changed)])
+
+
+def _unusual(row: Mapping[str, Any], *keys: str) -> dict[str, str]:
+    """Words for those of the settings that are not at their default."""
+    return {key: term(key).in_label(row[key]) for key in keys if row[key] != USUAL.get(key)}
 
 
 def job_label(settings: Mapping[str, Any], about: Mapping[str, Any]) -> str:
     row = flatten(settings, about)
     data = task_of(row["split"]).words(row).get("brief", f"{row['size']}, {row['split']}")
-    extras = ["gray"] * row["gray"] + [f"{row['shots']} per class"] * bool(row["shots"])
+    extras = _unusual(row, "gray", "shots").values()
     return ", ".join([arm_label(row), data, *extras, f"seed {row['seed']}"])
 
 
@@ -91,18 +83,13 @@ def setting_label(row: Mapping[str, Any], omit: Collection[str] = ()) -> str:
     scheme, own = scheme_of(row["split"]), task_of(row["split"]).words(row)
     title = TITLES.get(row["dataset"], row["dataset"])
     title += " stand-in" if row["synthetic"] else ""
-    split = f"{row['split']} split, {row['test_share']:.0%} test"
+    split = f"{row['split']} split, {term('test_share').in_label(row['test_share'])}"
     epochs = f"{row['max_epochs']} epoch{'s' if row['max_epochs'] != 1 else ''}"
     parts = {
         "dataset": title if "size" in omit else f"{title} {row['size']}",
-        "task": row["task"],
-        "gray": "gray" if row["gray"] else "",
+        **_unusual(row, "task", "gray"),
         "split": scheme.words if scheme.same_test else split,
-        "shots": f"{row['shots']:g} per class" if row["shots"] else "",
-        "train_share": f"{row['train_share']:.0%} of training" if row["train_share"] != 1 else "",
-        "image_size": f"{row['image_size']} px",
-        "recipe": f"{row['recipe']} recipe",
-        "lr_scale": f"rate × {row['lr_scale']:g}" if row["lr_scale"] != 1 else "",
+        **_unusual(row, "shots", "train_share", "image_size", "recipe", "lr_scale"),
         "max_epochs": "" if row["recipe"] == "probe" else f"≤ {epochs}",
         "blend": "",
         "which_copy": row.get("which_copy", ""),

@@ -23,6 +23,7 @@ from vitlib.runs.tasks.task import (
     held_out,
     publishers_sides,
 )
+from vitlib.runs.terms import term
 from vitlib.values import Side, value
 
 
@@ -65,9 +66,9 @@ class Digits(Task):
 
     @staticmethod
     def words(row: Row) -> dict[str, str]:
-        count, epochs = f"n = {row['backgrounds']}", row["max_epochs"]
+        count, epochs = term("backgrounds").in_label(row["backgrounds"]), row["max_epochs"]
         own = {"task": "", "split": "", "brief": count, "condition": count}
-        own |= {"blend": f"{row['blend']} blend"} if row["blend"] != "alpha" else {}
+        own |= {"blend": term("blend").in_label(row["blend"])} if row["blend"] != "alpha" else {}
         own |= {"recipe": ""} if row["recipe"] == "thesis" else {}
         probe = row["recipe"] == "probe"
         return own | ({} if probe else {"max_epochs": f"{epochs} epoch{'s' * (epochs != 1)}"})
