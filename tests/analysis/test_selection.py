@@ -12,6 +12,7 @@ from vitlib import (
     Chapter,
     Claim,
     Condition,
+    Digits,
     Experiment,
     Images,
     Network,
@@ -27,6 +28,8 @@ from vitlib.analysis.selection import find
 from vitlib.errors import VitlibError
 from vitlib.files import runs_dir
 from vitlib.runs.store import Store
+
+PROBE = Recipe("probe")
 
 
 class Line(nn.Module):
@@ -173,6 +176,18 @@ def test_an_under_trained_arm_supports_only_a_sources_claim(tiny, changes, reaso
     )
     assert (ours.word, theirs.word) == ("inconclusive" if reason else "supported", "supported")
     assert reason in ours.reason and ours.marks == theirs.marks == ("under-trained",) * bool(reason)
+
+
+@pytest.mark.parametrize("changes", [{"backgrounds": 1}, {"blend": "invert"}])
+@pytest.mark.slow
+def test_an_arm_is_held_against_the_probe_of_its_own_backgrounds(tiny, changes):
+    ours, other = Digits(size=100), Digits(size=100, **changes)
+    top, probe = Transfer(tiny["cnn"], "CNN", "top"), Transfer(tiny["cnn"], "CNN", recipe=PROBE)
+    store(ours, top, 0.6, val=[0.7, 0.71, 0.69])
+    store(other, probe, 0.6, val=0.9)
+    assert not gap(load_runs().assign(synthetic=False), top, where=ours).marks
+    store(ours, probe, 0.6, val=0.9)
+    assert gap(load_runs().assign(synthetic=False), top, where=ours).marks == ("under-trained",)
 
 
 def test_data_sets_are_the_unit_of_a_mean_gap():
