@@ -1,7 +1,7 @@
 """Pair runs that differ in one respect, seed by seed."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -17,9 +17,6 @@ from vitlib.analysis.selection import ambiguous, columns, find, keys, pinned
 from vitlib.analysis.stats import PairedTest, paired_test
 from vitlib.runs.conditions import DEFAULTS
 from vitlib.runs.labels import SETTING
-
-# Columns and their values. A list of values means the mean over all of them, within each seed.
-Where = Mapping[str, Any]
 
 _FOLLOWS = {
     **{name: {"data_id"} for name in ("dataset", "size", "task")},

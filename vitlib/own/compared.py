@@ -9,7 +9,7 @@ import pandas as pd
 
 from vitlib.analysis.pooled import Estimate, Gap
 from vitlib.own.check.audit import Audit
-from vitlib.own.design import Arm, Design
+from vitlib.own.design import Candidate, Design
 from vitlib.own.holdout import Tested
 from vitlib.own.scores import Guesses, Scored, majority_baseline, ranked, score
 
@@ -114,7 +114,7 @@ def apart(a: Estimate, b: Estimate) -> tuple[float, bool]:
 def gather(
     found: Audit,
     design: Design,
-    arms: list[Arm],
+    arms: list[Candidate],
     runs: pd.DataFrame,
     keep: str | None,
     grouped: bool,

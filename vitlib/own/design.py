@@ -19,7 +19,7 @@ from vitlib.runs.store import Store
 
 
 @dataclass(frozen=True)
-class Arm:
+class Candidate:
     family: str
     mode: str
     weights: Weights
@@ -42,13 +42,13 @@ class Arm:
 
 def choose_arms(
     modes: list[str], vit: str, cnn: str, models: str | Sequence[str], keep: str | None
-) -> list[Arm]:
+) -> list[Candidate]:
     backbones = [("ViT", vit), ("CNN", cnn)]
     backbones += [
         (kind_of(resolve(name)), name) for name in (items("models", models) if models else ())
     ]
     arms = [
-        Arm(family, mode, resolve(name, MODES[mode].pretrained), name)
+        Candidate(family, mode, resolve(name, MODES[mode].pretrained), name)
         for mode in modes
         for family, name in backbones
     ]
@@ -73,16 +73,16 @@ class Design:
     def shares(self) -> tuple[float, ...]:
         return (1.0, 0.125, 0.25, 0.5) if self.learning_curve else (1.0,)
 
-    def continuing(self, arms: list[Arm], store: Store) -> "Design":
+    def continuing(self, arms: list[Candidate], store: Store) -> "Design":
         """Where the store holds these frozen arms with heads trained in epochs, keep to those."""
         stepped = replace(self, logistic=False)
         jobs = (job for arm in arms if self.is_logistic(arm) for job in stepped.jobs(arm))
         return stepped if any(store.state(job.spec.run_id) == "done" for job in jobs) else self
 
-    def is_logistic(self, arm: Arm) -> bool:
+    def is_logistic(self, arm: Candidate) -> bool:
         return self.logistic and MODES[arm.mode].head_only
 
-    def jobs(self, arm: Arm, share: float = 1.0) -> list[Job]:
+    def jobs(self, arm: Candidate, share: float = 1.0) -> list[Job]:
         """One per fold, on ``share`` of its training images."""
         folds = [_merged(fold) if self.is_logistic(arm) else fold for fold in self.folds]
         return [
@@ -90,13 +90,13 @@ class Design:
             for index, fold in enumerate(folds)
         ]
 
-    def final_job(self, arm: Arm) -> Job:
+    def final_job(self, arm: Candidate) -> Job:
         """The first fold's test images validate, and all others train."""
         first = _merged(self.folds[0])
         whole = Split(first.train, first.test, first.val)
         return self._job(arm, _merged(whole) if self.is_logistic(arm) else whole, 0, {})
 
-    def _job(self, arm: Arm, split: Split, seed: int, extras: dict[str, Any]) -> Job:
+    def _job(self, arm: Candidate, split: Split, seed: int, extras: dict[str, Any]) -> Job:
         options, data = self.options, self.data
         if self.balanced:
             extras = extras | {"class_weights": "balanced"}

@@ -12,7 +12,7 @@ from vitlib.data.folders.scan import scan
 from vitlib.data.folders.sheet import Labelling
 from vitlib.errors import VitlibError, listing
 from vitlib.own.check.audit import Audit, audit, copies_across
-from vitlib.own.scores import Answers
+from vitlib.own.scores import Predictions
 
 _LEAST_GROUPS = 5  # fewer say nothing of the spread between groups
 
@@ -26,7 +26,7 @@ class Holdout:
 
 
 @dataclass(frozen=True, eq=False)
-class Tested(Answers):
+class Tested(Predictions):
     folds = False
     holdout: Holdout
     unfamiliar: np.ndarray

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from vitlib.analysis.pooled import Estimate, Gap, calibration_error, gap, share
 from vitlib.analysis.stats import balanced_accuracy
 from vitlib.models.calibration import temperature
-from vitlib.own.design import Arm, Design
+from vitlib.own.design import Candidate, Design
 from vitlib.runs.frame import finished
 from vitlib.runs.store import read_predictions
 
@@ -49,7 +49,7 @@ class Guesses:
 
 
 @dataclass(frozen=True, eq=False)
-class Answers(Guesses):
+class Predictions(Guesses):
     confidence: np.ndarray
     probabilities: np.ndarray | None  # None where the runs kept only ``confidence``
 
@@ -79,8 +79,8 @@ class Answers(Guesses):
 
 
 @dataclass(frozen=True, eq=False)
-class Scored(Answers):
-    arm: Arm
+class Scored(Predictions):
+    arm: Candidate
     runs: pd.DataFrame  # one per fold
     temperature: float
 
@@ -99,7 +99,9 @@ class Scored(Answers):
         return np.array([roc_auc_score(self.labels == k, column) for k, column in columns])
 
 
-def score(design: Design, arm: Arm, runs: pd.DataFrame, train_share: float = 1.0) -> Scored | None:
+def score(
+    design: Design, arm: Candidate, runs: pd.DataFrame, train_share: float = 1.0
+) -> Scored | None:
     """None unless every fold has finished."""
     ids = [job.spec.run_id for job in design.jobs(arm, train_share)]
     runs = finished(runs[runs["run_id"].isin(ids)])

@@ -10,7 +10,7 @@ from vitlib.report.blocks import Block
 
 
 @dataclass(frozen=True)
-class Row:
+class Dot:
     """Those with one group and label share a line, and lie in the column of their panel."""
 
     label: str
@@ -32,7 +32,7 @@ def ticks(low: float, high: float) -> list[float]:
     return [step * index for index in range(first, max(last, first + 1) + 1)]
 
 
-def forest(estimates: Sequence[Row], axis: str, caption: str, zero: bool = True) -> Block:
+def forest(estimates: Sequence[Dot], axis: str, caption: str, zero: bool = True) -> Block:
     """A dot and a bar for each of ours, and a diamond for each quoted value."""
     if not estimates:
         return Block("")
@@ -44,7 +44,7 @@ def forest(estimates: Sequence[Row], axis: str, caption: str, zero: bool = True)
     def at(value: float) -> str:
         return f"{6 + 88 * (value - marks[0]) / (marks[-1] - marks[0]):.2f}%"
 
-    def drawn(cell: Sequence[Row]) -> str:
+    def drawn(cell: Sequence[Dot]) -> str:
         shapes = [
             f'<line x1="{at(x)}" x2="{at(x)}" y2="100%" stroke="#888{"3" * bool(x)}"/>'
             for x in marks

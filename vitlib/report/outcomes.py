@@ -14,7 +14,7 @@ from vitlib.files import book_page
 from vitlib.progress import say
 from vitlib.report import words
 from vitlib.report.blocks import Badge, Block, Link, note, table
-from vitlib.report.forest import Row, forest
+from vitlib.report.forest import Dot, forest
 
 _COLOURS = {"supported": "#0072B2", "contradicted": "#D55E00", "inconclusive": "#888888"}
 _OPENINGS = {
@@ -244,7 +244,7 @@ def verdict_table(
 def verdict_figure(outcomes: Sequence[Outcome], caption: str = _CAPTION) -> Block:
     shown = [each for each in outcomes if each.ends and each.unit == "points"]
     estimates = [
-        Row(
+        Dot(
             x.text,
             x.ends,
             _COLOURS[x.verdict],

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from vitlib.analysis.contrasts import Contrast, Where, contrasts, cut_short
+from vitlib.analysis.contrasts import Contrast, contrasts, cut_short
 from vitlib.analysis.metrics import baseline_runs, with_validation
 from vitlib.analysis.quoted import Quoted
 from vitlib.analysis.stats import holm, shapiro_p
@@ -14,6 +14,7 @@ from vitlib.report import words
 from vitlib.report.blocks import Block, note, table
 from vitlib.runs.frame import finished
 from vitlib.runs.labels import setting_label
+from vitlib.runs.spec import Where
 
 _SETTINGS_SHOWN = 3
 

@@ -17,7 +17,7 @@ from vitlib.errors import VitlibError, check_choice
 from vitlib.files import book_page, write_text
 from vitlib.report import figures, words
 from vitlib.report.blocks import Block, note, pictures, table
-from vitlib.report.forest import Row, forest
+from vitlib.report.forest import Dot, forest
 from vitlib.report.outcomes import withdrawn
 from vitlib.report.tables import accuracy, groups, tests, times
 from vitlib.runs.labels import name_copies, setting_label
@@ -62,7 +62,7 @@ def gaps(rows: Records, axis: str, caption: str, zero: bool = True) -> Block:
     """
     found = _checked(rows, "label", "group", "panel", "quoted")
     lines = figures.styles([row["series"] for row in found])
-    dots = [Row(ends=x.pop("value"), colour=lines[x["series"]]["color"], **x) for x in found]
+    dots = [Dot(ends=x.pop("value"), colour=lines[x["series"]]["color"], **x) for x in found]
     return forest(dots, axis, caption, zero)
 
 

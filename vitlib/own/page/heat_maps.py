@@ -12,7 +12,7 @@ from vitlib.models.backbones import Classifier
 from vitlib.models.heat import heat_map
 from vitlib.own.compared import Compared
 from vitlib.own.final import train_whole
-from vitlib.own.scores import Answers
+from vitlib.own.scores import Predictions
 from vitlib.report.blocks import Block, note, pictures
 from vitlib.runs.spec import Job
 
@@ -21,7 +21,7 @@ _SIDE = 160
 _CLASSES = 10  # in the head of a backbone that was not saved, which only draws maps
 
 
-def _examples(kept: Answers) -> np.ndarray:
+def _examples(kept: Predictions) -> np.ndarray:
     """The surest right answers of a few classes, then the surest errors."""
     surest = np.argsort(-kept.confidence, kind="stable")
     right, wrong = surest[kept.right[surest]], surest[~kept.right[surest]]

@@ -17,7 +17,7 @@ from PIL import Image
 
 from vitlib.own.check.audit import Audit
 from vitlib.own.compared import Compared, apart
-from vitlib.own.design import Arm
+from vitlib.own.design import Candidate
 from vitlib.own.page import tables
 from vitlib.report.blocks import Block, note, pictures, stylesheet, table
 from vitlib.report.chart import line_chart
@@ -98,7 +98,7 @@ def _for_windows(word: str) -> str:
     return word if plain else '"' + subprocess.list2cmdline([" " + word])[2:]
 
 
-def _papers(arm: Arm) -> Iterator[str]:
+def _papers(arm: Candidate) -> Iterator[str]:
     yield from (key for pattern, key in _PAPERS.items() if re.search(pattern, arm.backbone))
     yield _LIBRARIES[arm.weights.library]
 

@@ -9,7 +9,7 @@ from vitlib.analysis.pooled import Estimate
 from vitlib.own.check.audit import Audit
 from vitlib.own.compared import Compared
 from vitlib.own.holdout import Tested
-from vitlib.own.scores import Answers, Guesses
+from vitlib.own.scores import Guesses, Predictions
 from vitlib.report import words
 
 Row = dict[str, object]
@@ -89,7 +89,7 @@ def sizes(compared: Compared) -> Iterator[Row]:
         yield {"Model": run["arm"], "Parameters": size, "Pretraining": run["pretraining"]}
 
 
-def errors(answers: Answers, names: list[str], classes: list[str]) -> list[Row]:
+def errors(answers: Predictions, names: list[str], classes: list[str]) -> list[Row]:
     return [
         {
             "File": names[i],

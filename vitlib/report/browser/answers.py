@@ -15,13 +15,13 @@ from vitlib.analysis.contrasts import cut_short
 from vitlib.analysis.scores import scores
 from vitlib.errors import VitlibError
 from vitlib.report import words
-from vitlib.report.browser.payload import Condition, Row, catalogue
+from vitlib.report.browser.payload import Repeats, Row, catalogue
 from vitlib.report.confusion import confusion_table
 from vitlib.report.stores import caveats
 from vitlib.runs.store import RECORD, read_predictions
 
 Seeds = frozenset[int]
-Images = tuple[np.ndarray, np.ndarray, np.ndarray | None]
+Pooled = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 _ONE_COMPARISON = ("data_id", "test_share", "image_size", "train_share", "class_weights")
 
 
@@ -30,7 +30,7 @@ class Answers:
 
     def __init__(self, stores: Mapping[str, Path]) -> None:
         self.stores = stores
-        self.conditions: dict[str, Condition] = {}
+        self.conditions: dict[str, Repeats] = {}
 
     def read(self) -> Row:
         """The list of conditions. Later questions are about these."""
@@ -56,7 +56,7 @@ class Answers:
             pass
         return {"problem": "There is no interval, since a run is damaged or has gone."}
 
-    def _pair(self, a: Condition, b: Condition, score: str) -> Row:
+    def _pair(self, a: Repeats, b: Repeats, score: str) -> Row:
         seeds, answer = a.seeds & b.seeds, {}
         if a.seeds != b.seeds:
             answer["levels"] = [_level(side, seeds, score) for side in (a, b)]
@@ -78,30 +78,30 @@ def _points(*shares: float | None) -> list[float]:
     return [round(100 * share, 4) for share in shares if share is not None]
 
 
-def _comparison(condition: Condition) -> list[object] | None:
+def _comparison(condition: Repeats) -> list[object] | None:
     """What the models of one `vitlib compare` have in common; None for other runs."""
     runs = [run for run in condition.runs[:1] if run["profile"] == "compare"]
     return [run.get(column) for run in runs for column in _ONE_COMPARISON] or None
 
 
 @lru_cache(maxsize=256)
-def _frame(condition: Condition, seeds: Seeds) -> pd.DataFrame:
+def _frame(condition: Repeats, seeds: Seeds) -> pd.DataFrame:
     return pd.DataFrame([run for run in condition.runs if run["seed"] in seeds])
 
 
 @lru_cache(maxsize=256)
-def _scores(condition: Condition, seeds: Seeds, score: str) -> intervals.Scores:
+def _scores(condition: Repeats, seeds: Seeds, score: str) -> intervals.Scores:
     return scores(_frame(condition, seeds), score)
 
 
-def _level(condition: Condition, seeds: Seeds, score: str) -> list[float]:
+def _level(condition: Repeats, seeds: Seeds, score: str) -> list[float]:
     if _comparison(condition) is None:
         return [round(x, 4) for x in words.accuracy_interval(_frame(condition, seeds), score)]
     found = pooled.share(*_images(condition, seeds, score), folds=True)
     return _points(found.value, found.low, found.high)
 
 
-def _images(condition: Condition, seeds: Seeds, score: str) -> Images:
+def _images(condition: Repeats, seeds: Seeds, score: str) -> Pooled:
     """Over all folds: which images were right, their groups and, if they weigh, their classes."""
     parts = [read_predictions(run["folder"]) for run in condition.runs if run["seed"] in seeds]
     table = pd.concat(

@@ -13,7 +13,7 @@ from vitlib.files import book_page
 from vitlib.report.blocks import Block
 from vitlib.report.browser import assets
 from vitlib.report.browser.answers import Answers
-from vitlib.report.browser.payload import Condition, chosen, to_json
+from vitlib.report.browser.payload import Repeats, chosen, to_json
 from vitlib.report.browser.settings import alike
 
 
@@ -36,7 +36,7 @@ class Widget(anywidget.AnyWidget):
         self.send({"id": asked["id"], "reply": to_json(reply)})
 
 
-def _foreseen(key: str, conditions: Mapping[str, Condition]) -> Iterator[str]:
+def _foreseen(key: str, conditions: Mapping[str, Repeats]) -> Iterator[str]:
     """About one condition: its runs, and its lead over each later one that is like it."""
     own = conditions[key]
     yield f"runs {key}"

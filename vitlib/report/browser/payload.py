@@ -25,7 +25,7 @@ _LISTED = ("run_id", "seed", "epochs", "best_epoch", "train_seconds")
 
 
 @dataclass(eq=False)
-class Condition:
+class Repeats:
     """Runs that differ only in their seed."""
 
     settings: settings.Said
@@ -70,10 +70,10 @@ def to_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
-def catalogue(stores: Mapping[str, Path]) -> tuple[Row, dict[str, Condition]]:
+def catalogue(stores: Mapping[str, Path]) -> tuple[Row, dict[str, Repeats]]:
     """The list for the script; and each condition by its store's place and its id: 0-acb229b5."""
     listed = []
-    conditions: dict[str, Condition] = {}
+    conditions: dict[str, Repeats] = {}
     for place, (title, root) in enumerate(stores.items()):
         damaged: list[list[str]] = []
         found = _conditions(_rows(root, damaged))
@@ -120,7 +120,7 @@ def _rows(root: Path, damaged: list[list[str]]) -> Iterator[Row]:
             yield row
 
 
-def _conditions(rows: Iterator[Row]) -> dict[str, Condition]:
+def _conditions(rows: Iterator[Row]) -> dict[str, Repeats]:
     alike: dict[tuple[Any, ...], list[Row]] = {}
     for row in sorted(rows, key=lambda row: row["seed"]):
         key = (*row["said"].items(), row["data_id"], row["weights"], row["recipe_id"])
@@ -130,7 +130,7 @@ def _conditions(rows: Iterator[Row]) -> dict[str, Condition]:
     marked, found = settings.with_marks(firsts), {}
     frame = pd.DataFrame(firsts, columns=list(dict.fromkeys(COLUMNS)))
     for place in in_reading_order(frame).index:
-        found[digest(marked[place])[:8]] = condition = Condition(marked[place])
+        found[digest(marked[place])[:8]] = condition = Repeats(marked[place])
         for row in groups[place]:
             (condition.failed if "cause" in row else condition.runs).append(row)
     return found
