@@ -1,12 +1,11 @@
 """A value finds exactly its own runs. The runs are planned for real, with made-up scores."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
-from torch import nn
 
+from planned import level, net, store, task
 from vitlib import (
     Best,
     Chapter,
@@ -24,82 +23,34 @@ from vitlib import (
     make_dataset,
     mean_gap,
 )
-from vitlib.analysis.selection import find
+from vitlib.analysis.selection import _edges, find
 from vitlib.errors import VitlibError
-from vitlib.files import runs_dir
-from vitlib.runs.store import Store
 
 PROBE = Recipe("probe")
 
 
-class Line(nn.Module):
-    def __init__(self, classes, gain):
-        super().__init__()
-        self.line, self.gain = nn.Linear(3, classes), gain
-
-    def forward(self, x):
-        return self.line(x.mean((2, 3)) * self.gain)
-
-
-def net(name="Mine", gain=1, **options):
-    return Network(name, partial(Line, gain=gain), **options)
-
-
-def task(name="noise", seed=0, flip=False, **options):
-    pixels = np.random.default_rng(seed).integers(0, 255, (200, 16, 16, 3), np.uint8)
-    data = make_dataset(name, pixels, (np.arange(200) + flip) % 2)
-    return Images(data, **{"image_size": 16} | options)
-
-
-def store(data, arm, test, val=0.8, loss=0.1, seeds=3):
-    """``test`` and ``val`` are accuracies, for all seeds or for each."""
-    experiment = Experiment("mine", [Condition(data, arm)], Settings(seeds=seeds, epochs=20))
-    for job in experiment.jobs:
-        seed, split = job.spec.seed, job.split
-        labels, rng = job.dataset.labels[split.test], np.random.default_rng(seed)
-        right = rng.permutation(len(labels)) < round(np.resize(test, seeds)[seed] * len(labels))
-        sizes = {f"n_{part}": len(getattr(split, part)) for part in ("train", "val", "test")}
-        result = {"test_accuracy": right.mean(), "majority_accuracy": 0.5, "train_seconds": 1}
-        result |= {"epochs": 8, "best_epoch": 1, "parameters": 8, **sizes}
-        curves = {
-            "train_loss": [loss],
-            "val_loss": [0.5],
-            "val_accuracy": [np.resize(val, seeds)[seed]],
-        }
-        record = {"result": result, "curves": curves, "provenance": {"hardware": ""}}
-        arrays = {
-            "index": split.test,
-            "label": labels,
-            "predicted": np.where(right, labels, 1 - labels),
-        }
-        Store(runs_dir()).finish(job.header | record, arrays)
-    return experiment
-
-
-def level(arm, where, **options):
-    found = gap(load_runs(), arm, where=where, **options)
-    return found and round(found.a, 3)
-
-
 SCRIPT = """from torch import nn
 class Gained(nn.Module):
+    built, shift = 0, %s
     def __init__(self, classes):
         super().__init__()
+        Gained.built += 1
         self.line, self.gain = nn.Linear(3, classes), %s
     def forward(self, x):
-        return self.line(x.mean((2, 3)) * self.gain)
+        return self.line(x.mean((2, 3)) * self.gain + self.shift)
 def build(classes):
     return Gained(classes)
 """
 
 
-def test_an_edit_that_no_layer_prints_never_gets_the_old_scores(tmp_path):
-    def edited(number, gain):
-        (path := tmp_path / f"{number}.py").write_text(SCRIPT % gain)
+@pytest.mark.parametrize("edit", [(0, 2), (1, 1)])
+def test_an_edit_that_no_layer_prints_never_gets_the_old_scores(tmp_path, edit):
+    def edited(number, values):
+        (path := tmp_path / f"{number}.py").write_text(SCRIPT % values)
         exec(compile(path.read_text(), path, "exec"), names := {"__name__": "__main__"})
         return Network("Mine", names["build"])
 
-    first, commented, changed = map(edited, range(3), ("1", "1  # one", "2"))
+    first, commented, changed = map(edited, range(3), [(0, 1), (0, "1  # one"), edit])
     before = store(task(), first, 0.9)
     assert level(commented, task()) == 0.9 and level(changed, task()) is None
     same, other = (replace(before, conditions=[Condition(task(), x)]) for x in (commented, changed))
@@ -148,11 +99,19 @@ def test_an_alias_finds_the_runs_of_its_weights(tiny, monkeypatch):
     assert gap(runs, Transfer("resnet18.tv_in1k", "CNN"), where=task()) is None
 
 
+def test_a_grids_edge_is_among_the_numbers_that_were_searched():
+    rates = (Transfer("x", "CNN", recipe=Recipe(lr=lr)) for lr in (1e-6, 1e-5, 1e-4))
+    search = Best([Transfer("x", "CNN", recipe=PROBE), *rates])
+    assert _edges(search) == ["", "lr = 1e-06", "", "lr = 0.0001"]
+    assert _edges(Best(net(gain=n) for n in (1, 2, 3))) == ["gain = 1", "", "gain = 3"]
+
+
 def test_a_search_chooses_for_each_seed_on_validation_alone():
     arms = [net(recipe=Recipe(lr=lr)) for lr in (0.01, 0.1, 1)]
     store(task(), arms[0], 1.0, val=[0.9, 0.6, 0.6])
     store(task(), arms[1], [0.5, 0.6, 0.8], val=0.8)
     assert level(Best(arms), task()) is None  # until all are run
+    assert "arm 3 lacks runs" in Claim("k", "", Best(arms), 0.5, task()).judge(load_runs()).reason
     store(task(), arms[2], 1.0, val=0.7)
     assert level(Best(arms), task()) == 0.8
     assert not gap(load_runs(), Best(arms), arms[2], task()).marks
@@ -222,15 +181,15 @@ def test_a_shared_test_set_counts_its_images_and_other_metrics_are_found():
 def test_further_tests_and_folds_of_real_runs():
     from vitlib.data.corruptions import Blur
 
-    data = task(split="folds", tests={"sketch": task(seed=1).source, "blur": Blur(every=2)})
+    data = task(split="folds", tests={"unbalanced": task(seed=1).source, "blur": Blur(every=2)})
     arms = net(), net(gain=2)
     runs = Experiment("x", [Condition(data, x) for x in arms], Settings(epochs=1)).run()
     for metric, images, fixed in [
         ("test_accuracy", 200, 0),
         ("balanced_accuracy", 200, 0),
         ("blur_accuracy", 100, 0),
-        ("sketch_accuracy", 200, 200),
-        ("sketch_balanced_accuracy", 200, 200),
+        ("unbalanced_accuracy", 200, 200),
+        ("unbalanced_balanced_accuracy", 200, 200),
     ]:
         side = Claim("k", "", *arms, data, metric=metric).judge(runs).contrast.scores[0]
         assert (len(side.images.groups), side.reuse.fixed) == (images, fixed)

@@ -10,7 +10,7 @@ from vitlib import Digits, LeNet, load_runs
 from vitlib.errors import VitlibError
 from vitlib.launch import planner
 from vitlib.runs import conditions
-from vitlib.runs.frame import load_with_failures, matching
+from vitlib.runs.frame import load_with_failures, select
 
 GOLDEN, RESULTS = ROOT / "tests/golden", ROOT / "results"
 
@@ -56,7 +56,7 @@ def test_the_published_commands_describe_exactly_the_published_runs():
         for name, flags in published_commands(lossless):
             experiment = experiment_of(name, **flags, train=False)
             wheres = {str(where): where for where in map(experiment.where, experiment.conditions)}
-            own = matching(copy, wheres.values())
+            own = pd.concat(select(copy, where) for where in wheres.values())
             assert len(own) == len(wheres) * experiment.settings.seeds, (name, flags)
             found |= set(own["run_id"])
     assert found == set(runs["run_id"])

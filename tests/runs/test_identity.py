@@ -47,6 +47,10 @@ def layers(classes, width=4, std=None, frozen=False, heads=None):
     return net.append(nn.MultiheadAttention(4, heads)) if heads else net
 
 
+def between(classes, kind, **settings):
+    return nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), kind(**settings), nn.Linear(4, classes))
+
+
 def released_id(build, *own):
     network = build(2)
     code = [inspect.getsource(each) for each in own]
@@ -58,6 +62,9 @@ def test_ids_that_were_right_stay():
     assert network_id(Scaled, 2, 16) == released_id(Scaled, Scaled, Scaled.forward)
     wide = partial(layers, width=8)
     assert network_id(wide, 2, None) == released_id(wide)
+    for kind, settings in [(nn.AvgPool2d, {"kernel_size": 2}), (nn.Dropout, {"p": 0.1})]:
+        printed = partial(between, kind=kind, **settings)
+        assert network_id(printed, 2, None) == released_id(printed)
 
 
 @pytest.mark.parametrize(
@@ -70,6 +77,9 @@ def test_ids_that_were_right_stay():
         lambda n: partial(layers, std=n),
         lambda n: partial(layers, frozen=n == 1),
         lambda n: partial(layers, heads=n),
+        lambda n: partial(between, kind=nn.PReLU, init=n),
+        lambda n: partial(between, kind=nn.Upsample, size=4, align_corners=n == 1),
+        lambda n: partial(between, kind=nn.AvgPool2d, kernel_size=3, count_include_pad=n == 1),
         lambda n: [lambda c: Scaled(c, 1), lambda c: Scaled(c, 2)][n - 1],
     ],
 )

@@ -1,5 +1,7 @@
 """How tasks draw their images."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -70,6 +72,23 @@ def test_a_given_test_set_is_matched_by_class_name():
         assert sorted([*draw.split.train, *draw.split.val]) == list(range(120))
     with pytest.raises(VitlibError, match=r"(?s)classes that noise has not.*z"):
         Images(train, tests={"other": noise(10, "az")}).draws(built_in, 1)
+
+
+def test_a_given_test_set_brings_its_groups_and_its_caveat():
+    plain, grouped = noise(10, seed=1), noise(10, seed=1, groups=np.arange(10) // 2)
+    tasks = [Images(noise(), test=x) for x in (plain, replace(grouped, caveat="blurred"))]
+    without, draw = (task.draws(built_in, 1)[0] for task in tasks)
+    assert "".join(draw.data.groups[draw.split.test]) == "0011223344"
+    assert draw.data.caveat == "blurred" and draw.data_id != without.data_id
+    assert Images(plain, tests={"x": plain}).asked != Images(plain, tests={"x": grouped}).asked
+
+
+def test_images_as_a_test_are_all_of_them_or_their_own_test_set():
+    train, test = noise(), noise(10, seed=1)
+    task = Images(train, tests={"all": Images(train), "own": Images(train, test=test)})
+    tests = task.draws(built_in, 1)[0].tests
+    assert (tests["all"].keys, tests["own"].keys) == (train.keys, test.keys)
+    assert task.asked["all"] != task.asked["own"]
 
 
 def test_the_publishers_test_set_is_the_same_for_every_seed():

@@ -121,6 +121,8 @@ def contrasts(
     free = {x for x in {*one, *other} if one.get(x) != other.get(x) or isinstance(one.get(x), list)}
     if "recipe" in free and "probe" in (one.get("recipe"), other.get("recipe")):
         free |= {"max_epochs", "batch_size"}
+    if "model" in pinned(a) & pinned(b):  # each arm settles these, though it may not name them
+        free |= {"batch_size", "batch_norm", "precision"}
     free = _with_followers({*free, *loose, *pinned(a), *pinned(b)})
     shared = [key for key in (*SETTING, *DEFAULTS, "family", "mode", "model") if key not in free]
     shared += ["hardware"] if metric == "train_seconds" else []

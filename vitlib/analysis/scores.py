@@ -15,6 +15,12 @@ from vitlib.runs.store import DamagedRecord, read_predictions
 from vitlib.runs.tasks import scheme_of
 
 
+def tested(metric: str) -> tuple[str, bool]:
+    """The name of the test that a column scores, and whether its accuracy is the balanced one."""
+    name, balanced = re.subn("(^|_)balanced$", "", metric.removesuffix("_accuracy"))
+    return name or "test", bool(balanced)
+
+
 def scores(runs: pd.DataFrame, metric: str = "test_accuracy", paired: bool = True) -> Scores:
     """``paired`` is False for a level, which needs no answers where the images are made anew."""
     seeds = np.unique(runs["seed"], return_inverse=True)[1]
@@ -24,7 +30,7 @@ def scores(runs: pd.DataFrame, metric: str = "test_accuracy", paired: bool = Tru
     scheme, (pool, train, val, test) = scheme_of(runs["split"].iloc[0]), _sizes(runs)
     if metric in ON_VALIDATION:
         return Scores(values, Reuse.of_validation(pool, val, scheme.grouped))
-    name, balanced = re.sub("_?(balanced)?_accuracy", "", metric) or "test", "balanced" in metric
+    name, balanced = tested(metric)
     by_image = scheme.same_test or scheme.grouped or scheme.folds
     read = name != "test" or (by_image and (paired or not scheme.made_anew))
     answers = _answers(runs, name, metric) if read else []
@@ -72,7 +78,7 @@ def _answers(runs: pd.DataFrame, name: str, metric: str) -> list[dict[str, np.nd
         own = {x: arrays[x + suffix] for x in ("index", "label", "group") if x + suffix in arrays}
         if (predicted := arrays.get("predicted" + f"_{name}" * (name != "test"))) is None:
             return []
-        if "balanced" not in metric and abs((predicted == own["label"]).mean() - score) > 1e-6:
+        if not tested(metric)[1] and abs((predicted == own["label"]).mean() - score) > 1e-6:
             return []
         found.append(own | {"predicted": predicted})
     return found

@@ -1,7 +1,8 @@
 """Which runs a side of a comparison stands for. A value finds them by identity, not by name."""
 
+import re
 from collections.abc import Collection, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from vitlib.runs.recipes import Recipe
 from vitlib.runs.spec import Where
 from vitlib.runs.tasks import Images, Task
 
-_DRAWN = {"dataset", "task", "size", "split", "test_share", "shots"}  # these decide a split's id
+_DRAWN = ("size", "split", "test_share", "shots")  # with the data set, these decide a split's id
 _OF_TASK = [x for x in SETTING if x not in ("recipe", "lr_scale", "max_epochs", "batch_size")]
 
 
@@ -71,18 +72,33 @@ def _of_images(runs: pd.DataFrame, images: Images, where: Where) -> pd.DataFrame
     if where.get("image_size") == "native" and len(runs):
         data = built_in(source, images.task, "auto") if isinstance(source, str) else source
         where["image_size"] = data.images.native
-    if (isinstance(source, str) and images.test is None) or not _DRAWN.issubset(where):
+    if (isinstance(source, str) and images.test is None) or not {"dataset", "task"} <= set(where):
         return select(runs, where)
-    del where["dataset"], where["size"]
+    name, opened = where.pop("dataset"), [key for key in _DRAWN if key not in where]
+    where.pop("size", None)
     if (runs := select(runs, where)).empty:
         return runs
-    drawn = _drawn(images, int(runs["seed"].max()) + 1)
-    return runs[[ids in drawn for ids in runs[["data_id", "split_id"]].itertuples(False, None)]]
+    seeds = int(runs["seed"].max()) + 1
+    own = [
+        (run["data_id"], run["split_id"]) in _drawn(images, seeds, *((k, run[k]) for k in opened))
+        for run in runs[["data_id", "split_id", *opened]].to_dict("records")
+    ]
+    return runs[own].assign(dataset=name)  # whatever they were called when they were trained
 
 
 @lru_cache(maxsize=32)
-def _drawn(images: Images, seeds: int) -> set[tuple[str, str]]:
-    return {(draw.data_id, draw.split.fingerprint) for draw in images.draws(built_in, seeds)}
+def _drawn(images: Images, seeds: int, *changes: tuple[str, Any]) -> set[tuple[str, str]]:
+    """The ids of its images and splits. ``changes`` are columns that a claim's sides decide."""
+    other: Where = {key: each or None for key, each in changes}
+    if count := re.fullmatch(r"([\d,]+) images", other.get("size") or ""):
+        other["size"] = int(count[1].replace(",", ""))
+    try:
+        draws = replace(images, tests={}, **other).draws(built_in, seeds)
+    except VitlibError:
+        if not changes:
+            raise
+        return set()  # those runs are of other images, which can be drawn in that way
+    return {(draw.data_id, draw.split.fingerprint) for draw in draws}
 
 
 def _with_its_tests(runs: pd.DataFrame, task: Task) -> pd.DataFrame:
@@ -147,7 +163,9 @@ def _edges(search: Best) -> list[str]:
 
     def numbers(value: Any) -> dict[str, float]:
         own = {field.name: getattr(value, field.name) for field in fields(value)}
-        inner = numbers(own["recipe"]) if isinstance(own.get("recipe"), Recipe) else {}
+        own |= getattr(own.get("build"), "keywords", {})  # of a functools.partial
+        stepped = isinstance(own.get("recipe"), Recipe) and not own["recipe"].is_probe
+        inner = numbers(own["recipe"]) if stepped else {}
         return {key: x for key, x in own.items() if type(x) in (int, float)} | inner
 
     grid = [numbers(arm) for arm in search.arms]

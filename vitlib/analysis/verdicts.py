@@ -11,9 +11,11 @@ from vitlib.analysis.contrasts import Contrast, contrasts, cut_short
 from vitlib.analysis.fairness import Flaw, flaws
 from vitlib.analysis.metrics import MARGIN, ON_VALIDATION, UNCAPPED, baseline_runs, with_validation
 from vitlib.analysis.protocol import departures, far_short
+from vitlib.analysis.scores import tested
 from vitlib.analysis.selection import ambiguous, columns, find, pinned
 from vitlib.analysis.stats import PairedTest, detectable
 from vitlib.errors import VitlibError
+from vitlib.runs.arms import Best
 from vitlib.runs.frame import evidence, select
 from vitlib.runs.spec import Where
 from vitlib.runs.tasks import scheme_of
@@ -103,11 +105,15 @@ def decide(kind: str, wide: PairedTest, narrow: PairedTest, margin: float = MARG
     return "supported" if supported else "contradicted" if contradicted else "inconclusive"
 
 
-def judge(claim: "Claim", runs: pd.DataFrame, protocol: Sequence[Where] = ()) -> Verdict:
+def judge(
+    claim: "Claim", runs: pd.DataFrame, protocol: Sequence[Where] = (), ids: set[str] | None = None
+) -> Verdict:
+    """With ``ids``, only those runs can be the sides. The others still serve its checks."""
     if (runs := evidence(runs)).empty:
         return Verdict(claim, "not run")
-    if (contrast := nearest(claim, runs, protocol)) is None:
-        return Verdict(claim, "not run", reason=_why_not(claim, runs))
+    asked = runs if ids is None else runs[runs["run_id"].isin(ids)]
+    if asked.empty or (contrast := nearest(claim, asked, protocol)) is None:
+        return Verdict(claim, "not run", reason=_why_not(claim, asked) if len(asked) else "")
     verdict = _fairly(_weigh(claim, contrast, protocol), flaws(contrast, runs))
     used, checks = contrast.runs, {}
     shifted = any(scheme_of(split).made_anew for split in used["split"].unique())
@@ -166,7 +172,26 @@ def nearest(
                 raise ambiguous(pd.concat([x.a if differ else x.b for x in (found[0], other)]))
     if found and claim.level is None and not claim.baselines and _is_one(found[0]):
         raise VitlibError(f"Both sides of the claim {claim.key!r} are the same runs.")
+    if found and "split" not in pinned(claim.a):  # sides that are tasks may differ in anything
+        _refuse_mixed(found[0])
     return found[0] if found else None
+
+
+def _refuse_mixed(contrast: Contrast) -> None:
+    """Runs on one data set must share each seed's split, and the test that they are scored on."""
+    runs, name = contrast.runs, tested(contrast.metric)[0]
+    own = runs[runs["profile"] != "compare"]  # whose probes also learn from the validation images
+    drawn = ["data_id", "size", "split", "test_share", "shots", "train_share", "seed"]
+    if (own.groupby(drawn)["split_id"].nunique() > 1).any():
+        raise VitlibError(
+            "These runs differ in split_id, as after a change of the groups, so they cannot be "
+            "paired. Give the task as a value, such as Images, and run every arm on it."
+        )
+    if (asked := f"{name}_asked") in runs and (runs.groupby("data_id")[asked].nunique() > 1).any():
+        raise VitlibError(
+            f"These runs were scored on different tests that are all called {name!r}. Run every "
+            "arm again with the one that you mean."
+        )
 
 
 def _is_one(contrast: Contrast) -> bool:
@@ -205,6 +230,13 @@ def _why_not(claim: "Claim", runs: pd.DataFrame) -> str:
                 )
     runs = _narrowed(claim, runs, {})
     sides = [find(runs, side) for side in claim.compared]
+    for search in (side for side in claim.compared if isinstance(side, Best)):
+        counts = [len(find(runs, arm)) for arm in search.arms]
+        if min(counts) < max(counts) and find(runs, search).empty:
+            return (
+                f"A search needs all its arms, and arm {counts.index(min(counts)) + 1} lacks runs. "
+                "If they diverged, leave that arm out."
+            )
     lists = any(isinstance(each, list) for side in claim.sides for each in side.values())
     if lists or not all(map(len, sides)):
         return ""

@@ -30,7 +30,7 @@ class Corruption:
     @property
     def identity(self) -> str:
         own = type(self).apply.__module__ != __name__  # the user's, which they may edit
-        return repr(self) + (transform_id(self) if own else "")
+        return transform_id(self) if own else repr(self)
 
     def of(self, data: Dataset) -> Dataset:
         clean = data.take(np.arange(0, len(data), self.every))

@@ -14,6 +14,7 @@ from vitlib.data.cache import RowCache, content_key, file_key, file_keys, in_thr
 from vitlib.data.depth import Scale
 from vitlib.data.images import open_rgb, resized
 from vitlib.errors import VitlibError, listing
+from vitlib.files import digest
 
 DECODING = 1  # raise when decoding or resizing changes, to retire caches
 Pixels = Callable[[Sequence[int] | np.ndarray], np.ndarray]
@@ -157,6 +158,13 @@ class Dataset:
         """A hash of the images' content and their labels, and of no path."""
         content = b"".join(self.keys) + self.labels.astype("<i8").tobytes()
         return hashlib.sha256(content).hexdigest()[:16]
+
+    @cached_property
+    def test_id(self) -> str:
+        """As a test set it is also known by its groups, which its runs store with their answers."""
+        if self.groups is None:
+            return self.fingerprint
+        return digest([self.fingerprint, self.groups.astype(str).tolist()])
 
     def picture(self, position: int) -> Image.Image:
         return self.images.picture(int(self.rows[position]))

@@ -31,13 +31,16 @@ class _Joined:
 
 
 def with_test_set(train: Dataset, test: Dataset) -> Dataset:
-    """The column ``test`` marks the second's images."""
+    """The column ``test`` marks the second's images. Only their groups matter, for intervals."""
     rows = np.arange(len(train) + len(test))
+    groups = None if test.groups is None else np.r_[[""] * len(train), test.groups.astype(str)]
     return replace(
         train,
         images=_Joined(train, test),
         rows=rows,
         labels=np.r_[train.labels, test.labelled_as(train).labels],
-        groups=None,
+        groups=groups,
+        synthetic=train.synthetic or test.synthetic,
+        caveat="; ".join(dict.fromkeys(filter(None, [train.caveat, test.caveat]))),
         columns={"test": rows >= len(train)},
     )

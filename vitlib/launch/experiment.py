@@ -7,13 +7,14 @@ from functools import cached_property
 import pandas as pd
 from pydantic import InstanceOf
 
+from vitlib.analysis.selection import find
 from vitlib.errors import VitlibError, listing
 from vitlib.files import runs_dir
 from vitlib.launch.local import disk_errors, run_locally, unfinished
 from vitlib.launch.planner import Planner
 from vitlib.progress import say
 from vitlib.runs.conditions import Condition
-from vitlib.runs.frame import finished, load_with_failures, matching
+from vitlib.runs.frame import finished, load_with_failures, select
 from vitlib.runs.identity import same_methods
 from vitlib.runs.modes import MODES
 from vitlib.runs.settings import Settings
@@ -60,11 +61,20 @@ class Experiment:
         seeds = list(range(self.settings.seeds))
         return {"max_epochs": self.settings.epochs, **condition.where, "seed": seeds}
 
+    def ids_in(self, runs: pd.DataFrame) -> set[str]:
+        """Of those runs that it plans, found as a claim finds them, which trains nothing."""
+        ids: set[str] = set()
+        for condition in self.conditions if len(runs) else ():
+            where = self.where(condition)
+            alike = select(runs, {key: where[key] for key in ("split", "max_epochs", "seed")})
+            ids |= set(find(alike, condition)["run_id"])
+        return ids
+
     def run(self) -> pd.DataFrame:
         """Train the runs that are not yet stored, and return the finished ones as `load_runs`."""
         if not self.settings.train:
-            wheres = [self.where(condition) for condition in self.conditions]
-            return finished(matching(load_with_failures(runs_dir()), wheres))
+            runs = load_with_failures(runs_dir())
+            return finished(runs[runs["run_id"].isin(self.ids_in(runs))])
         store = Store(runs_dir())
         _refuse_edited(self.jobs, store)
         if self.settings.dry_run:

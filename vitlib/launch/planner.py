@@ -19,10 +19,11 @@ class Planner:
         self.experiment, self.settings = experiment, settings
         self._told: set[str] = set()
         self.read, self._resolve = cache(self._read), cache(resolve)
-        self.draws = cache(lambda task: task.draws(self.read, settings.seeds))
+        # Two of a user's corruptions may compare equal, and yet differ.
+        self.draws = cache(lambda task, *asked: task.draws(self.read, settings.seeds))
 
     def jobs(self, condition: Condition) -> list[Job]:
-        settings, draws = self.settings, self.draws(condition.data)
+        settings, draws = self.settings, self.draws(condition.data, *condition.data.asked.values())
         shape = (len(draws[0].data.classes), draws[0].image_size)
         arm = condition.arm.learner(*shape, condition.epochs or settings.epochs, self._resolve)
         jobs = (make_job(d, arm, n, self.experiment, settings.profile) for n, d in enumerate(draws))

@@ -12,7 +12,7 @@ import pandas as pd
 from vitlib.analysis.claims import Claim
 from vitlib.analysis.quoted import Quoted
 from vitlib.analysis.selection import find
-from vitlib.analysis.verdicts import Verdict
+from vitlib.analysis.verdicts import Verdict, judge
 from vitlib.errors import VitlibError, check_choice
 from vitlib.files import book_page, write_text
 from vitlib.report import figures, outcomes, plans, tables
@@ -55,7 +55,12 @@ class Chapter:
         stores, planned = sources(), [each for each in (*wanted, protocol) if each]
         if YOURS in stores:
             stores[YOURS] = self._present(stores[YOURS])
-        self._shown = {title: self._own(runs, planned, shows) for title, runs in stores.items()}
+        self._planned = [experiment, *planned]
+        self._ids = {
+            title: experiment.run_ids.union(*(each.ids_in(runs) for each in self._planned))
+            for title, runs in stores.items()
+        }
+        self._shown = {title: self._own(runs, title, shows) for title, runs in stores.items()}
         self._evidence = {title: evidence(runs) for title, runs in stores.items()}
         # A chapter that has nothing published speaks of its reader's real runs.
         unpublished = not len(self._shown.get(PUBLISHED, ())) and YOURS in stores
@@ -88,21 +93,21 @@ class Chapter:
             named, kept = named | set(alike["run_id"]), kept | (found & planned or found)
         return runs[~runs["run_id"].isin(named - kept)]
 
-    def _own(self, runs: pd.DataFrame, others: Sequence[plans.Planned], query: str) -> pd.DataFrame:
+    def _own(self, runs: pd.DataFrame, store: str, query: str) -> pd.DataFrame:
         if not len(runs):
             return runs
-        experiment = self._experiment
-        ids = set(experiment.run_ids)
-        for each in (experiment, *others):
-            for condition in each.conditions:
-                where = each.where(condition)
-                alike = select(runs, {key: where[key] for key in ("split", "max_epochs", "seed")})
-                ids |= set(find(alike, condition)["run_id"])
-        own = runs["run_id"].isin(ids) | (runs["experiment"] == experiment.name)
+        own = runs["run_id"].isin(self._ids[store]) | (runs["experiment"] == self._experiment.name)
         return runs[own | (runs.eval(query, engine="python") if query else False)]
 
+    def _verdict(self, claim: Claim, store: str) -> Verdict:
+        """Without a protocol to choose by, what the reader's experiment tests rests on its runs."""
+        wheres = (each.where(x) for each in self._planned for x in each.conditions)
+        own = store == YOURS and not self._protocol and claim.tested_by(list(wheres))
+        ids = self._ids[store] if own else None
+        return judge(claim, self._evidence[store], self._protocol, ids)
+
     def _judge(self, claim: Claim, store: str = "") -> Outcome:
-        verdict = claim.judge(self._evidence[store or self._main], self._protocol)
+        verdict = self._verdict(claim, store or self._main)
         for each in (verdict, *verdict.checks.values()):
             self._used |= set(
                 each.contrast.runs["experiment"] if each.contrast and not store else ()
@@ -120,7 +125,7 @@ class Chapter:
         if isinstance(claim, str):
             check_choice("claim", claim, self._claims)
             claim = self._claims[claim]
-        return claim.judge(self._evidence[self._main], self._protocol)
+        return self._verdict(claim, self._main)
 
     def display(self, *blocks: Block) -> None:
         show(self._named(blocks))

@@ -9,12 +9,12 @@ import pandas as pd
 from vitlib.analysis.contrasts import Contrast, contrasts, cut_short
 from vitlib.analysis.metrics import baseline_runs, with_validation
 from vitlib.analysis.quoted import Quoted
+from vitlib.analysis.selection import columns
 from vitlib.analysis.stats import holm, shapiro_p
 from vitlib.report import words
 from vitlib.report.blocks import Block, note, table
 from vitlib.runs.frame import finished
 from vitlib.runs.labels import setting_label
-from vitlib.runs.spec import Where
 
 _SETTINGS_SHOWN = 3
 
@@ -65,7 +65,7 @@ def accuracy(
         caption += " † The limit on epochs ended most of these runs."
     failures = [
         {"Run": f"{run.condition}, seed {run.seed}", "Cause": run.cause}
-        for run in runs[runs["cause"].notna()].itertuples()
+        for run in runs.drop(finished(runs).index).itertuples()
     ]
     told = "Failed runs. Tests pair only the seeds that both arms finished."
     return [*folding(rows, caption, "accuracy"), table(failures, told)]
@@ -102,13 +102,13 @@ def _family_pairs(runs: pd.DataFrame, metric: str) -> Iterator[Contrast]:
 
 def tests(
     runs: pd.DataFrame,
-    pairs: Sequence[tuple[Where, Where]] = (),
+    pairs: Sequence[tuple[Any, Any]] = (),
     metric: str = "test_accuracy",
     caption: str = "Test accuracy, in points",
 ) -> list[Block]:
     """Each pair of sides, in every setting that has both. ``caption`` says what is compared."""
     runs, rows, remarks = with_validation(runs).reset_index(drop=True), [], []
-    found = [(pair, a) for a, b in pairs for pair in contrasts(runs, a, b, metric)]
+    found = [(pair, columns(a)) for a, b in pairs for pair in contrasts(runs, a, b, metric)]
     found = found if pairs else [(pair, {}) for pair in _family_pairs(runs, metric)]
     families: dict[str, list[Contrast]] = {}
     for pair, side in sorted(found, key=lambda each: each[0].a.index[0]):

@@ -31,14 +31,17 @@ Records = Iterable[Mapping[str, Any]]
 def interval(found: Any, metric: str = "test_accuracy") -> words.Cell | None:
     """In points, with its 95% interval: a verdict's difference, a `gap`, or some runs' accuracy.
 
-    None where nothing was run.
+    None where nothing was run. Times are in seconds.
     """
     if isinstance(found, pd.DataFrame):
         if found["seed"].duplicated().any():
             raise VitlibError("An interval needs one run for each seed. Select one condition.")
+        if not metric.endswith("_accuracy"):
+            raise VitlibError(f"Of runs, this gives an accuracy. For {metric}, give it a `gap`.")
         return words.accuracy_cell(found, metric) if len(found) else None
-    test = found.test if isinstance(found, Verdict) else found
-    return words.with_interval(test) if test else None
+    if isinstance(found, Verdict):
+        found, metric = found.test, found.claim.metric
+    return words.with_interval(found, words.scale_of(metric)) if found else None
 
 
 def _checked(rows: Records, *keys: str) -> list[dict[str, Any]]:

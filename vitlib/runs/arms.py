@@ -30,6 +30,11 @@ def _refuse_probe(recipe: str | Recipe, head_only: bool = False) -> None:
         raise VitlibError("A probe needs fixed features: a Transfer in the mode 'frozen'.")
 
 
+def _refuse_head_lr(recipe: str | Recipe, arm: str) -> None:
+    if isinstance(recipe, Recipe) and recipe.head_lr:
+        raise VitlibError(f"head_lr is unused by {arm}, which has one rate: the Recipe's lr.")
+
+
 def _augment(recipe: str | Recipe) -> Callable[[Any], Any] | None:
     return recipe.augment if isinstance(recipe, Recipe) else None
 
@@ -69,6 +74,8 @@ class Transfer:
         if self.batch_norm == "train" and not head_only:
             raise VitlibError(f"batch_norm is unused in mode {self.mode!r}; it is for 'frozen'.")
         _refuse_probe(self.recipe, head_only and self.batch_norm == "eval")
+        if head_only:
+            _refuse_head_lr(self.recipe, "a frozen backbone")
 
     @property
     def options(self) -> Where:
@@ -117,6 +124,7 @@ class LeNet:
 
     def __post_init__(self) -> None:
         _refuse_probe(self.recipe)
+        _refuse_head_lr(self.recipe, "LeNet")
         changed = [f.name for f in fields(self)[1:] if getattr(self, f.name) != f.default]
         for key in ("embed", "heads", "pos_encoding", "residual", "window", "uniform"):
             if self.layer == "Conv2d" and key in changed:
@@ -174,7 +182,8 @@ class Network:
 
     def __post_init__(self) -> None:
         _refuse_probe(self.recipe)
-        if isinstance(self.recipe, Recipe) and (self.lr != 0.001 or self.recipe.head_lr):
+        _refuse_head_lr(self.recipe, "a Network")
+        if isinstance(self.recipe, Recipe) and self.lr != 0.001:
             raise VitlibError("With a Recipe, a Network has one rate: the Recipe's lr.")
 
     @property

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -86,11 +86,6 @@ def select(runs: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
             check_choice("column", column, runs.columns)
         keep &= runs[column].array.isin(value if isinstance(value, list) else [value])
     return runs[keep]
-
-
-def matching(runs: pd.DataFrame, wheres: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
-    """The runs that any of ``wheres`` selects."""
-    return runs[runs.index.isin([row for where in wheres for row in select(runs, where).index])]
 
 
 def _rows(root: Path, name: str, damaged: OnDamage = _warn) -> list[dict[str, Any]]:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from vitlib.errors import VitlibError
 from vitlib.files import digest
 from vitlib.identity import captured, is_users, members, transform_id
@@ -49,7 +51,20 @@ def identify(build: Callable[[int], Any], classes: int, side: int | None) -> Ide
         unseen.append(build)
     found = digest([repr(network), shapes, sorted(code), *sorted(map(transform_id, unseen))])
     methods = [_statements(x) for kind in kinds for x in members(kind).values() if callable(x)]
+    methods += [text for kind in kinds for text in _constants(kind)]
     return Identity(found, digest(sorted(methods)) if any(methods) else "")
+
+
+def _constants(kind: type) -> list[str]:
+    """What a user's class sets beside its methods, except what those change, such as a counter."""
+    own = members(kind)
+    code = " ".join(_source(x) for x in own.values() if inspect.isfunction(x))
+    return [
+        re.sub(r" at 0x\w+", "", f"{name} = {each!r}")
+        for name, each in own.items()
+        if isinstance(each, int | float | str | tuple | type) or inspect.isbuiltin(each)
+        if not re.search(rf"\.{name.partition('.')[2]} *[-+*]?=[^=]", code)
+    ]
 
 
 def _statements(function: Any) -> str:
@@ -102,6 +117,17 @@ def _reads_values(thing: Any, seen: set[type]) -> bool:
     return any(is_value(*each) for each in captured(thing).items())
 
 
+def _leaves_out(layer: Any, settings: set[str]) -> bool:
+    """Whether a setting is off its default and unprinted, such as Upsample's align_corners."""
+    return any(
+        name in settings
+        and x.default is not x.empty
+        and name not in layer.extra_repr()
+        and set(np.ravel(getattr(layer, name))) != set(np.ravel(x.default))
+        for name, x in inspect.signature(type(layer)).parameters.items()
+    )
+
+
 def _prints_in_full(network: Any) -> bool:
     """Whether it is torch's layers as they come: nothing frozen, set by hand or left unprinted."""
     import torch
@@ -112,7 +138,7 @@ def _prints_in_full(network: Any) -> bool:
         more = set(vars(layer)) - set(blank) - {"inplace"}
         hooks = layer._forward_hooks or layer._forward_pre_hooks
         held = [*layer.parameters(False), *layer.buffers(False)]
-        if hooks or ((more or held) and not printed):
+        if hooks or ((more or held) and not printed) or (more and _leaves_out(layer, more)):
             return False
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)

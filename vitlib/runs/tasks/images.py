@@ -85,6 +85,16 @@ class Images(Task):
         for name, test in self.tests.items():
             if not isinstance(test, Dataset | Images | Corruption):
                 raise VitlibError(f"The test {name!r} must be a data set, Images or a corruption.")
+            if isinstance(test, Images):
+                self._refuse_unused(name, test)
+
+    def _refuse_unused(self, name: str, test: "Images") -> None:
+        """A test only names images, which the model then reads as it reads its own."""
+        usual: dict[str, Any] = {"split": ("random", "publisher"), "test_share": (0.2,)}
+        usual |= {"gray": (False, self.gray), "image_size": (224, self.image_size), "tests": ({},)}
+        usual |= {"shots": (None,)}
+        if unused := [key for key, values in usual.items() if getattr(test, key) not in values]:
+            raise VitlibError(f"{unused[0]} is unused in the test {name!r}. Leave it out there.")
 
     @property
     def _scheme(self) -> Scheme:
@@ -156,9 +166,13 @@ class Images(Task):
         share = (described.standin_sizes if whole.synthetic else described.sizes)[self.size]
         return whole, splits.nested_subset(len(whole), math.ceil(share * len(whole)))
 
-    def pool(self, read: Read) -> Dataset:
+    def _as_test(self, read: Read) -> Dataset:
+        """All its images, or its own test set if it names one."""
         whole, rows = self._subset(read)
-        return whole.take(rows)
+        if self.split != "publisher":
+            return whole.take(rows)
+        data, (split,) = self._splits(whole, rows, 1)
+        return data.take(split.test)
 
     def draws(self, read: Read, seeds: int) -> list[Draw]:
         whole, rows = self._subset(read)
@@ -172,11 +186,12 @@ class Images(Task):
         if self.shots:
             drawn = [splits.few(each, data.labels, self.shots, n) for n, each in enumerate(drawn)]
         others = {
-            name: (test.pool(read) if isinstance(test, Images) else test).labelled_as(data)
+            name: (test._as_test(read) if isinstance(test, Images) else test).labelled_as(data)
             for name, test in self.tests.items()
             if not isinstance(test, Corruption)
         }
-        shared = (data.fingerprint, self.split, self.test_share, self._size(len(rows)), side)
+        data_id = data.fingerprint if self.test is None else data.test_id
+        shared = (data_id, self.split, self.test_share, self._size(len(rows)), side)
         together = data.groups if self._scheme.grouped else None
 
         def draw(split: Split) -> Draw:

@@ -48,9 +48,10 @@ class Task:
 
     def _check_test_names(self) -> None:
         for name in self.tests:
-            if not name.isidentifier() or name in _TAKEN.split():
+            if not name.isidentifier() or name in _TAKEN.split() or name.endswith("_balanced"):
                 raise VitlibError(
-                    f"A test's name is one word, and none of: {_TAKEN}. Not {name!r}."
+                    f"A test's name is one word that does not end in _balanced, and none of: "
+                    f"{_TAKEN}. Not {name!r}."
                 )
 
     @property
@@ -87,9 +88,10 @@ def _described(test: Any) -> Any:
     if isinstance(test, Corruption):
         return [test.identity, test.every]
     if isinstance(test, Dataset):
-        return test.fingerprint
-    own = isinstance(test.source, Dataset)
-    return [_described(test.source) if own else test.source, test.where["task"], test.size]
+        return test.test_id
+    source = _described(test.source) if isinstance(test.source, Dataset) else test.source
+    side = [test.test and _described(test.test)] if test.split == "publisher" else []
+    return [source, test.where["task"], test.size, *side]
 
 
 def held_out(data: Dataset, rows: np.ndarray) -> Dataset:

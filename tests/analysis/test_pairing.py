@@ -1,0 +1,113 @@
+"""Which runs may stand against each other, and which a chapter or a view takes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from planned import level, net, store, task
+from vitlib import (
+    Best,
+    Chapter,
+    Claim,
+    Condition,
+    Corruption,
+    Experiment,
+    LeNet,
+    Recipe,
+    Settings,
+    gap,
+    load_runs,
+    views,
+)
+from vitlib.errors import VitlibError
+
+HIGH, LOW = [0.9, 0.925, 0.95], [0.1, 0.125, 0.2]
+
+
+def test_a_lenet_meets_an_arm_of_another_kind():
+    store(task(), LeNet("Conv2d"), 0.9)
+    store(task(), net(), 0.6)
+    assert gap(load_runs(), LeNet("Conv2d"), net(), task()).mean_diff == pytest.approx(0.3)
+
+
+def test_arms_meet_across_a_rename_of_their_data():
+    store(task("old"), net(), 0.9, val=0.9)
+    store(task("new"), net(gain=2), 0.6)
+    assert gap(load_runs(), net(), net(gain=2), task("new")).mean_diff == pytest.approx(0.3)
+    with pytest.warns(UserWarning, match="edge"):
+        assert level(Best([net(), net(gain=2)]), task("new")) == 0.9
+
+
+@pytest.mark.parametrize(
+    "few, more, sides",
+    [
+        ({"shots": 2}, {"shots": 20}, [{"shots": 20}, {"shots": 2}]),
+        ({"size": 100}, {}, [{"size": "200 images"}, {"size": "100 images"}]),
+    ],
+)
+def test_a_task_is_found_by_its_images_where_the_sides_vary_it(few, more, sides):
+    store(task(**few), net(), 0.6)
+    store(task(**more), net(), 0.9)
+    assert gap(load_runs(), *sides, task("renamed")).mean_diff == pytest.approx(0.3)
+    assert gap(load_runs(), *sides, task(flip=True)) is None
+
+
+def test_other_groups_are_paired_only_where_the_sides_name_them():
+    source = task().source
+    old, new = (
+        replace(task(split="grouped"), source=replace(source, groups=groups))
+        for groups in (np.arange(200) // 4, np.arange(200) % 25)
+    )
+    store(old, net(), 0.9)
+    store(new, net(gain=2), 0.6)
+    with pytest.raises(VitlibError, match="differ in split_id"):
+        gap(load_runs(), net(), net(gain=2), {"dataset": "noise"})
+    assert gap(load_runs(), Condition(old, net()), Condition(new, net(gain=2))).mean_diff > 0.25
+
+
+class Dim(Corruption):
+    def __init__(self, factor):
+        self.factor = factor
+
+    def apply(self, image, rng):
+        return image.point(lambda value: value * self.factor)
+
+
+@pytest.mark.slow
+def test_two_tests_of_one_name_are_each_scored_and_never_paired():
+    conditions = [Condition(task(tests={"dim": Dim(n)}), net(gain=n + 1)) for n in (0, 1)]
+    experiment = Experiment("x", conditions, Settings(1, 1))
+    assert [job.tests["dim"].pixels(16)([0]).any() for job in experiment.jobs] == [False, True]
+    with pytest.raises(VitlibError, match="all called 'dim'"):
+        gap(experiment.run(), net(), net(gain=2), metric="dim_accuracy")
+
+
+def test_a_chapter_judges_its_experiments_runs_and_not_larger_old_ones(displayed):
+    store(task(), net(), HIGH)
+    experiment = store(task(size=100), net(), LOW)
+    claim = Claim("good", "", net(), 0.5)
+    assert claim.judge(load_runs()).word == "supported"
+    chapter = Chapter(experiment, [claim])
+    assert chapter.verdict("good").word == "contradicted"
+    assert chapter.verdict(replace(claim, where=task())).word == "supported"
+
+
+def test_an_experiment_that_only_reports_finds_its_runs_by_what_they_are():
+    settings = replace(store(task(), net(), 0.9).settings, train=False)
+
+    def found(data, arm):
+        return len(Experiment("x", [Condition(data, arm)], settings).run())
+
+    assert found(task("renamed", image_size="native"), net("Tiny")) == 3
+    assert found(task(flip=True), net()) == found(task(), net(gain=2)) == 0
+
+
+def test_views_take_values_and_any_frame_of_runs():
+    arms = net(), net(recipe=Recipe(lr=0.1))
+    store(task(), arms[0], HIGH)
+    store(task(), arms[1], LOW)
+    runs = load_runs()
+    assert "92.5" in views.accuracy(runs)[0].html and "78.3" in views.tests(runs, [arms])[0].html
+    runs["train_seconds"] = np.where(runs["recipe"] == "tuned", 5.0, 2.0)
+    assert views.interval(Claim("k", "", *arms, metric="train_seconds").judge(runs)) == "3.0"
