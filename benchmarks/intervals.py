@@ -34,7 +34,8 @@ class Case:
     features: int = 8
     signal: float = 0.9  # the best possible accuracy is Φ(signal)
     luck: float = 0.0  # of a seed's initial weights
-    balanced: bool = False  # one class has a fifth of the images, and both weigh the same
+    balanced: bool = False  # one class is rare, and both weigh the same
+    rarity: int = 5  # then one image in so many is of that class
     pure: bool = False  # each group has one class, as a patient has one diagnosis
     search: int = 1  # each seed keeps the best of so many rules, by its validation images
     every: int = 1  # one test image in so many is scored, as under a corruption
@@ -72,6 +73,8 @@ CASES = [
     Case("publisher", others=500, signal=2.2),
     Case("publisher", others=500, shots=5),
     Case("publisher", 300, "uneven", others=300),
+    Case("publisher", others=100, balanced=True, signal=1.5, rarity=33),
+    Case("publisher", others=500, balanced=True, signal=1.5, rarity=50),
     Case("digits", 2000, others=400),
     Case("digits", 2000, others=2000, luck=0.15),
     Case("digits", 2000, others=2000, luck=0.15, seeds=3),
@@ -122,7 +125,7 @@ CASES = [
 
 def layout(case: Case, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Labels and groups."""
-    labels = (np.arange(count) % (5 if case.balanced else 2) == 0).astype(int)
+    labels = (np.arange(count) % (case.rarity if case.balanced else 2) == 0).astype(int)
     sizes = GROUPS.get(case.groups)
     if sizes is None:
         return labels, np.arange(count)

@@ -38,6 +38,15 @@ def test_a_perfect_score_is_not_certain():
     assert 0.9 < level(shared(np.ones((5, 100), bool))).ci_low < 0.975
 
 
+def test_a_perfect_score_is_as_sure_as_its_rarest_class_or_its_groups_allow():
+    seeds, images = np.indices((3, 200)).reshape(2, -1)
+    # Halves of 2 and 198 images are worth 4 / (1/2 + 1/198) = 7.92; Wilson's end is n / (n + z²).
+    for groups, classes, worth in ((images, images < 2, 7.92), (images % 8, None, 8)):
+        found = Jackknife.of(np.ones(600), groups, classes, seeds)
+        low = level(Scores(np.ones(3), Reuse(fixed=200), found)).ci_low
+        assert low <= worth / (worth + 1.96**2) + 1e-4
+
+
 def test_one_large_group_leaves_few_degrees_of_freedom():
     groups = np.r_[np.zeros(100), 1:101]
     a, b = np.random.default_rng(0).random((2, 200)) < 0.7

@@ -1,9 +1,11 @@
 """Which runs may stand against each other, and which a chapter or a view takes."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+from torch import nn
 
 from planned import level, net, store, task
 from vitlib import (
@@ -14,6 +16,7 @@ from vitlib import (
     Corruption,
     Experiment,
     LeNet,
+    Network,
     Recipe,
     Settings,
     gap,
@@ -63,6 +66,8 @@ def test_other_groups_are_paired_only_where_the_sides_name_them():
     store(new, net(gain=2), 0.6)
     with pytest.raises(VitlibError, match="differ in split_id"):
         gap(load_runs(), net(), net(gain=2), {"dataset": "noise"})
+    pair = [{"weights": each} for each in set(load_runs()["weights"])]
+    assert "differ in split_id" in views.tests(load_runs(), [pair])[-1].html
     assert gap(load_runs(), Condition(old, net()), Condition(new, net(gain=2))).mean_diff > 0.25
 
 
@@ -111,3 +116,43 @@ def test_views_take_values_and_any_frame_of_runs():
     assert "92.5" in views.accuracy(runs)[0].html and "78.3" in views.tests(runs, [arms])[0].html
     runs["train_seconds"] = np.where(runs["recipe"] == "tuned", 5.0, 2.0)
     assert views.interval(Claim("k", "", *arms, metric="train_seconds").judge(runs)) == "3.0"
+
+
+def test_a_chapter_reaches_beyond_its_experiment_once_that_is_run(displayed):
+    store(task(), net("Other", 2), HIGH, val=0.9)
+    store(task(size=100), net(), LOW)
+    experiment = store(task(), net(), HIGH)
+    search = Claim("search", "", Best([net(), net(gain=2)]), 0.5, task())
+    with pytest.warns(UserWarning, match="edge"):
+        assert Chapter(experiment).verdict(search).word == "supported"
+    untrained = replace(experiment, conditions=[Condition(task(size=50), net())])
+    assert Chapter(untrained).verdict(Claim("k", "", net(), 0.5)).word == "not run"
+
+
+def test_a_side_without_a_task_never_takes_any_that_is_stored():
+    store(task(), net(), HIGH)
+    store(task("other", seed=1), net(gain=2), LOW)
+    verdict = Claim("k", "", Condition(task(), net()), net(gain=2), task()).judge(load_runs())
+    assert verdict.word == "not run" and "Only one side" in verdict.reason
+
+
+def test_a_check_that_a_side_overrides_is_not_run():
+    store(task(), net(), HIGH)
+    claim = Claim("k", "", net(), 0.5, task(), checks={"slower": {"lr": 0.01}})
+    assert claim.judge(load_runs()).checks["slower"].word == "not run"
+
+
+class Remembering(nn.Module):
+    def __init__(self, classes):
+        super().__init__()
+        self.line = nn.Linear(3, classes)
+
+    def forward(self, x):
+        self.last = x.mean((2, 3))
+        return self.line(self.last)
+
+
+def test_a_network_that_changes_as_it_runs_is_found():
+    arm = Network("Mine", partial(Remembering))
+    store(task(), arm, 0.9)
+    assert level(arm, task()) == 0.9

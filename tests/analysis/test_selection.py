@@ -31,13 +31,14 @@ PROBE = Recipe("probe")
 
 SCRIPT = """from torch import nn
 class Gained(nn.Module):
-    built, shift = 0, %s
+    built, log, shift = 0, [], [%s]
     def __init__(self, classes):
         super().__init__()
         Gained.built += 1
+        self.log.append(Gained.built)
         self.line, self.gain = nn.Linear(3, classes), %s
     def forward(self, x):
-        return self.line(x.mean((2, 3)) * self.gain + self.shift)
+        return self.line(x.mean((2, 3)) * self.gain + self.shift[0])
 def build(classes):
     return Gained(classes)
 """

@@ -40,6 +40,14 @@ def test_the_rule(runs, vit, cnn, changes, word, within):
     assert (verdict.word, verdict.within) == (word, within)
 
 
+@pytest.mark.parametrize("best, word", [(0.961, "inconclusive"), (0.99, "supported")])
+def test_learning_is_seen_above_a_large_majority(runs, best, word):
+    for family, scores in (("ViT", HIGH), ("CNN", LOW)):
+        arm(family, scores, result={"majority_accuracy": 0.96})
+    frame = runs().assign(curves=lambda x: [{"val_accuracy": [best]}] * len(x))
+    assert FROZEN.judge(frame).word == word
+
+
 def test_a_noisy_curve_is_cut_short_unless_the_stopping_rule_ended_it():
     runs = pd.DataFrame({"epochs": [8, 8, 8, 12], "best_epoch": [8, 5, 1, 5], "patience": 7})
     assert cut_short(runs).tolist() == [True, True, False, False]

@@ -18,6 +18,7 @@ from vitlib import (
     Images,
     LeNet,
     Network,
+    Parameters,
     Recipe,
     Settings,
     Transfer,
@@ -71,6 +72,14 @@ NOISE = np.random.default_rng(0).integers(0, 256, (40, 16, 16), np.uint8)
 def test_a_bad_setting_is_an_error_before_any_work(make, message):
     with pytest.raises(VitlibError, match=message):
         make()
+
+
+def test_parameters_take_changes_as_keywords():
+    p = Parameters({}, "cifar10")
+    shares = [p.images(split=x).test_share for x in ("random", "folds", "publisher")]
+    assert shares == [0.04, 0.2, 0.2]
+    arms = p.backbones(mode="top", recipe="thesis")
+    assert [(arm.mode, arm.recipe) for arm in arms] == [("top", "thesis")] * 2
 
 
 def test_another_profile_starts_from_the_notebooks_own_defaults():

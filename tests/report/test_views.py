@@ -48,6 +48,17 @@ def test_a_sentence_takes_its_numbers_from_the_records(chapter, displayed):
     assert "92.0 and 72.0, not 44.0: 20.0 [19.0, 21.0] points" in displayed()
 
 
+def test_a_sentence_on_a_level_gives_the_lead_over_it(chapter, displayed):
+    claim = Claim("half", "", {"family": "ViT"}, 0.5, {"size": "own"})
+    chapter().say("By {x}, at {x:interval}", x=(claim, "supported"))
+    assert "By 42.0 [39.8, 44.2] points, at 92.0 [89.8, 94.2]%" in displayed()
+
+
+def test_a_probes_penalties_are_never_drawn_as_epochs(runs):
+    arm("ViT", HIGH)
+    assert figures.curves(runs()).html and not figures.curves(runs().assign(recipe="probe")).html
+
+
 def test_a_sentence_that_the_records_overturn_fails_the_build(chapter, displayed, monkeypatch):
     chapter().say("The CNN wins.", x=("lead", "contradicted"))
     assert "no longer bear out" in displayed() and 'class="vl-lead"' not in displayed()
@@ -114,7 +125,7 @@ def test_ticks_span_the_range(low, span):
 def test_a_mean_curve_does_not_jump_when_a_seed_stops():
     curves = [{"val_loss": [4, 3]}, {"val_loss": [2, 1, 1]}]
     seeds = pd.DataFrame({"setting": "", "condition": "arm", "curves": curves})
-    _, mean = figures.curves(seeds, "val_loss").plot["data"]
+    _, mean = figures.curves(seeds.assign(recipe="tuned"), "val_loss").plot["data"]
     assert mean["y"] == [3, 2, 2]
 
 

@@ -10,7 +10,9 @@ import safetensors.torch
 from helpers import BIN, ROOT, fake_record, run, texture
 from vitlib import compare, load_model, load_runs
 from vitlib.errors import VitlibError
+from vitlib.report.listing import filtered
 from vitlib.runs.frame import PUBLIC, load_with_failures
+from vitlib.runs.recipes import digits_recipe
 from vitlib.runs.store import read_predictions
 
 FORMAT_1 = ROOT / "tests/formats/1"
@@ -107,6 +109,18 @@ def test_runs_command_filters_and_exports(tmp_path):
     (row,) = csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
     assert (row["test_accuracy"], row["model"]) == ("0.7", "'=1+1")
     assert "Did you mean 'seed'" in run(BIN / "vitlib", "runs", "--where", "sede=1").stdout
+
+
+@pytest.mark.parametrize("typed, count", [("0.001", 1), ("1e-3", 1), ("0.0010", 1), ("0.01", 0)])
+def test_a_filter_compares_numbers_as_numbers(typed, count):
+    fake_record("runs", 0, 0.5, settings={"recipe": digits_recipe(1).stored})
+    assert len(filtered(None, [f"lr={typed}"])) == count
+
+
+def test_modes_never_share_a_condition():
+    for mode in ("frozen", "regular"):
+        fake_record("runs", 0, 0.5, about={"model": "x", "family": "x"}, settings={"mode": mode})
+    assert load_runs()["condition"].nunique() == 2
 
 
 def test_two_copies_of_a_data_set_are_named_in_words(tmp_path):

@@ -83,6 +83,20 @@ def test_a_given_test_set_brings_its_groups_and_its_caveat():
     assert Images(plain, tests={"x": plain}).asked != Images(plain, tests={"x": grouped}).asked
 
 
+def test_deep_test_images_are_read_on_the_training_scale(tmp_path):
+    def deep(*values):
+        paths = [tmp_path / f"{value}.png" for value in values]
+        for path, value in zip(paths, values, strict=True):
+            Image.fromarray(np.full((16, 16), value, np.uint16)).save(path)
+        return make_dataset("deep", paths, np.arange(len(paths)) % 2)
+
+    train, dark = deep(*range(4000, 4010)), deep(819, 803)
+    assert everything(dark)[0, 0, 0, 0] == 204  # of its own white, 1023
+    (draw,) = Images(train, test=dark, tests={"dark": dark}).draws(built_in, 1)
+    for test in (draw.tests["dark"], draw.data.take(draw.split.test)):
+        assert everything(test)[:, 0, 0, 0].tolist() == [51, 50]  # of 4095
+
+
 def test_images_as_a_test_are_all_of_them_or_their_own_test_set():
     train, test = noise(), noise(10, seed=1)
     task = Images(train, tests={"all": Images(train), "own": Images(train, test=test)})

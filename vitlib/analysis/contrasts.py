@@ -12,7 +12,7 @@ import pandas as pd
 
 from vitlib.analysis.intervals import Scores, difference, level
 from vitlib.analysis.metrics import BASELINES
-from vitlib.analysis.scores import scores, with_balanced
+from vitlib.analysis.scores import scores, tested, with_balanced
 from vitlib.analysis.selection import ambiguous, columns, find, keys, pinned
 from vitlib.analysis.stats import PairedTest, paired_test
 from vitlib.runs.conditions import DEFAULTS
@@ -56,6 +56,24 @@ class Contrast:
     @cached_property
     def runs(self) -> pd.DataFrame:
         return pd.concat([self.a, self.b])
+
+    @cached_property
+    def mismatch(self) -> str:
+        """Why these runs are no pairs: on one data set, they differ in a split or in the test."""
+        runs, name = self.runs, tested(self.metric)[0]
+        own = runs[runs["profile"] != "compare"]  # whose probes also learn from validation images
+        drawn = ["data_id", "size", "split", "test_share", "shots", "train_share", "seed"]
+        if (own.groupby(drawn)["split_id"].nunique() > 1).any():
+            return (
+                "These runs differ in split_id, as after a change of the groups, so they cannot be "
+                "paired. Give the task as a value, such as Images, and run every arm on it."
+            )
+        if (key := f"{name}_asked") in runs and (runs.groupby("data_id")[key].nunique() > 1).any():
+            return (
+                f"These runs were scored on different tests that are all called {name!r}. Run "
+                "every arm again with the one that you mean."
+            )
+        return ""
 
     @cached_property
     def scores(self) -> tuple[Scores, Scores]:

@@ -74,10 +74,17 @@ def level(side: Scores, against: float = 0.0, confidence: float = 0.95) -> Paire
     # Near 0 or 1 a share is less sure on one side, which Wilson's interval knows.
     reach = test.ci_high - test.mean_diff
     size = max(mean * (1 - mean), reach) * float(ndtri((1 + confidence) / 2) / reach) ** 2
-    most = reuse.fixed or (side.images.size if side.images else size)
+    most = _worth(side.images, reuse) if side.images else reuse.fixed
+    if side.images and not 0 < mean < 1:  # no spread shows how alike a group's images are
+        most = min(most, side.images.count)
     ends = wilson(mean, min(size, most), confidence)
     low, high = max(min(ends.low, mean - reach), 0), min(max(ends.high, mean + reach), 1)
     return replace(test, ci_low=low - against, ci_high=high - against)
+
+
+def _worth(found: Jackknife, reuse: Reuse) -> float:
+    """How many images of equal weight were tested. In a balanced score, rare ones weigh more."""
+    return min(reuse.fixed, found.size / len(found.shifts)) if reuse.fixed else found.size
 
 
 def _by_image(found: Jackknife, reuse: Reuse, confidence: float) -> PairedTest:
@@ -87,7 +94,7 @@ def _by_image(found: Jackknife, reuse: Reuse, confidence: float) -> PairedTest:
     between = n * shifts.sum(1).var(ddof=1)  # the variance of the mean, by the seeds' spread
     explained = min(n * shifts.var(0, ddof=1).sum(), between)  # by the luck of single images
     seeds = (between - explained) * _widening(n, reuse) + (1 - reuse.crossed) * explained
-    images = (1 + reuse.crossed) * found.variance + 1 / (reuse.fixed or found.size) ** 2
+    images = (1 + reuse.crossed) * found.variance + 1 / _worth(found, reuse) ** 2
     return _combined(n, found.mean, images, found.df, seeds, confidence)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from vitlib.models.weights import resolve
 from vitlib.runs.arms import Best, Network, Transfer
 from vitlib.runs.conditions import Condition
 from vitlib.runs.frame import select
-from vitlib.runs.identity import identify, same_methods
+from vitlib.runs.identity import goes_by_name, identify, same_methods
 from vitlib.runs.labels import SETTING
 from vitlib.runs.modes import MODES
 from vitlib.runs.recipes import Recipe
@@ -114,10 +114,13 @@ def _of_network(runs: pd.DataFrame, network: Network) -> pd.DataFrame:
     runs = runs[runs["model"] == runs["family"]]
     if runs.empty:
         return runs
-    counts = runs["classes"].map(len)
-    known = {count: identify(network.build, count, None) for count in set(counts)}
-    stored = zip(map(known.__getitem__, counts), runs["weights"], runs["methods"], strict=True)
-    return runs[[now.id == held and same_methods(now.methods, code) for now, held, code in stored]]
+    own = []
+    for (classes, side), alike in runs.groupby([runs["classes"].map(len), "image_size"]):
+        now = identify(network.build, int(classes), int(side), strict=False)
+        held = now.former if goes_by_name(runs, network.name, now.former) else now.id
+        same = alike["methods"].map(partial(same_methods, now.methods))
+        own += alike.index[(alike["weights"] == held) & same].tolist()
+    return runs[runs.index.isin(own)]
 
 
 def _of_backbone(runs: pd.DataFrame, arm: Transfer) -> pd.DataFrame:

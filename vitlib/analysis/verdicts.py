@@ -11,7 +11,6 @@ from vitlib.analysis.contrasts import Contrast, contrasts, cut_short
 from vitlib.analysis.fairness import Flaw, flaws
 from vitlib.analysis.metrics import MARGIN, ON_VALIDATION, UNCAPPED, baseline_runs, with_validation
 from vitlib.analysis.protocol import departures, far_short
-from vitlib.analysis.scores import tested
 from vitlib.analysis.selection import ambiguous, columns, find, pinned
 from vitlib.analysis.stats import PairedTest, detectable
 from vitlib.errors import VitlibError
@@ -113,7 +112,7 @@ def judge(
         return Verdict(claim, "not run")
     asked = runs if ids is None else runs[runs["run_id"].isin(ids)]
     if asked.empty or (contrast := nearest(claim, asked, protocol)) is None:
-        return Verdict(claim, "not run", reason=_why_not(claim, asked) if len(asked) else "")
+        return Verdict(claim, "not run", reason=_why_not(claim, runs) if ids is None else "")
     verdict = _fairly(_weigh(claim, contrast, protocol), flaws(contrast, runs))
     used, checks = contrast.runs, {}
     shifted = any(scheme_of(split).made_anew for split in used["split"].unique())
@@ -125,7 +124,10 @@ def judge(
     same = {key: list(used[key].unique()) for key in ("image_size", "recipe", "max_epochs")}
     for name, change in claim.checks.items():
         other = nearest(claim, alike, protocol, same | change)
-        checks[name] = _weigh(claim, other, protocol) if other else Verdict(claim, "not run")
+        if other is None or set(other.runs["run_id"]) == set(used["run_id"]):
+            checks[name] = Verdict(claim, "not run")  # such as where a side overrides the change
+        else:
+            checks[name] = _weigh(claim, other, protocol)
     notes = departures(used, protocol)
     if contrast.n < (planned := max((len(where["seed"]) for where in protocol), default=0)):
         notes.append(f"{contrast.n} of {planned} seeds")
@@ -146,6 +148,8 @@ def nearest(
     claim: "Claim", runs: pd.DataFrame, protocol: Sequence[Where] = (), change: Where | None = None
 ) -> Contrast | None:
     """Of the pairs of conditions that a claim matches, the one nearest to the protocol."""
+    if _is_lopsided(claim):
+        return None
     sides = [
         side | {"mode": ""} if columns(side).get("family") in claim.baselines else side
         for side in claim.compared
@@ -172,26 +176,15 @@ def nearest(
                 raise ambiguous(pd.concat([x.a if differ else x.b for x in (found[0], other)]))
     if found and claim.level is None and not claim.baselines and _is_one(found[0]):
         raise VitlibError(f"Both sides of the claim {claim.key!r} are the same runs.")
-    if found and "split" not in pinned(claim.a):  # sides that are tasks may differ in anything
-        _refuse_mixed(found[0])
+    if found and "split" not in pinned(claim.a) and found[0].mismatch:  # tasks may differ at will
+        raise VitlibError(found[0].mismatch)
     return found[0] if found else None
 
 
-def _refuse_mixed(contrast: Contrast) -> None:
-    """Runs on one data set must share each seed's split, and the test that they are scored on."""
-    runs, name = contrast.runs, tested(contrast.metric)[0]
-    own = runs[runs["profile"] != "compare"]  # whose probes also learn from the validation images
-    drawn = ["data_id", "size", "split", "test_share", "shots", "train_share", "seed"]
-    if (own.groupby(drawn)["split_id"].nunique() > 1).any():
-        raise VitlibError(
-            "These runs differ in split_id, as after a change of the groups, so they cannot be "
-            "paired. Give the task as a value, such as Images, and run every arm on it."
-        )
-    if (asked := f"{name}_asked") in runs and (runs.groupby("data_id")[asked].nunique() > 1).any():
-        raise VitlibError(
-            f"These runs were scored on different tests that are all called {name!r}. Run every "
-            "arm again with the one that you mean."
-        )
+def _is_lopsided(claim: "Claim") -> bool:
+    """One side is a task, and the other could be on any."""
+    named = ["dataset" in columns(side) for side in claim.compared]
+    return any("split" in pinned(side) for side in claim.compared) and not all(named)
 
 
 def _is_one(contrast: Contrast) -> bool:
@@ -215,6 +208,8 @@ def _share_names(one: Contrast, other: Contrast) -> bool:
 
 def _why_not(claim: "Claim", runs: pd.DataFrame) -> str:
     """Raises for a misspelling, which would otherwise pass for a claim that is not run."""
+    if _is_lopsided(claim):
+        return "Only one side names its task. Give both theirs, or give it as `where`."
     written = [side for side in (claim.where, *claim.compared) if isinstance(side, Mapping)]
     spelt = [(key, x, set(runs[key])) for side in written for key, x in side.items()]
     stems = {name.removesuffix("_accuracy") for name in (*runs.columns, *ON_VALIDATION)}
@@ -257,9 +252,10 @@ def _fairly(verdict: Verdict, found: list[Flaw]) -> Verdict:
 
 
 def _untrained(runs: pd.DataFrame) -> bool:
-    """Validation accuracy never rose 5 points above guessing."""
+    """Validation accuracy never rose 5 points above guessing, nor a tenth of the way to 100%."""
     best = runs["curves"].map(lambda curves: max(curves["val_accuracy"]))
-    return bool(best.mean() < runs["majority_accuracy"].mean() + 0.05)
+    guess = runs["majority_accuracy"].mean()
+    return bool(best.mean() < guess + min(0.05, (1 - guess) / 10))
 
 
 def _cut_at(claim: "Claim", contrast: Contrast) -> int | None:

@@ -1,11 +1,12 @@
-"""A data set and a separate test set, as one."""
+"""A test set that came apart from its training set."""
 
 from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
-from vitlib.data.dataset import Dataset, Pixels
+from vitlib.data.dataset import Dataset, FileImages, Pixels
+from vitlib.data.folders.facts import on_one_scale
 from vitlib.data.images import resized
 
 
@@ -30,15 +31,23 @@ class _Joined:
         return lambda positions: np.stack([read(rows[i]) for i in positions])
 
 
+def read_as(test: Dataset, train: Dataset) -> Dataset:
+    """With the training set's class numbers, and its black and white for deep images."""
+    images, scale = test.images, getattr(train.images, "scale", {})
+    if isinstance(images, FileImages) and scale and scale != images.scale:
+        images = on_one_scale(FileImages(images.root, images.paths, images.native), scale)
+    return replace(test.labelled_as(train), images=images)
+
+
 def with_test_set(train: Dataset, test: Dataset) -> Dataset:
     """The column ``test`` marks the second's images. Only their groups matter, for intervals."""
-    rows = np.arange(len(train) + len(test))
+    test, rows = read_as(test, train), np.arange(len(train) + len(test))
     groups = None if test.groups is None else np.r_[[""] * len(train), test.groups.astype(str)]
     return replace(
         train,
         images=_Joined(train, test),
         rows=rows,
-        labels=np.r_[train.labels, test.labelled_as(train).labels],
+        labels=np.r_[train.labels, test.labels],
         groups=groups,
         synthetic=train.synthetic or test.synthetic,
         caveat="; ".join(dict.fromkeys(filter(None, [train.caveat, test.caveat]))),

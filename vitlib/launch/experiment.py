@@ -117,8 +117,9 @@ class Experiment:
 def _refuse_edited(jobs: Sequence[Job], store: Store) -> None:
     for job in jobs:
         run_id, methods = job.spec.run_id, job.about.methods
-        done = methods and store.state(run_id) == "done"
-        if done and not same_methods(methods, read_row(store.folder(run_id) / RECORD)["methods"]):
+        if not methods or store.state(run_id) != "done":
+            continue
+        if not same_methods(methods, read_row(store.folder(run_id) / RECORD)["methods"]):
             raise VitlibError(
                 f"A class of {job.about.model} was edited after its runs, such as "
                 f"{store.folder(run_id)}, and its id cannot tell. To train it anew, rename "

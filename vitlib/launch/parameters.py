@@ -115,18 +115,21 @@ class Parameters:
         return [check(name, kind, part) for part in self.several(name)]
 
     def images(self, **changes: Any) -> Images:
-        """A random split tests on 4% of the images, and a grouped one on 20%."""
+        """A random split tests on 4% of the images, as in the thesis, and any other on 20%."""
         split = changes.get("split", self.split)
-        own = {"split": split, "test_share": 0.2 if split == "grouped" else 0.04}
+        own = {"split": split, "test_share": 0.04 if split in ("random", "unused") else 0.2}
         own |= {"size": self.subset, "image_size": self.image_size}
         return Images(self._data, **own | changes)
 
     def backbones(self, *families: str, **changes: Any) -> list[Transfer]:
         """Each mode of ``arms`` for each family; ``thesis`` is five arms, without a scratch ViT."""
-        five = self.arms == "thesis"
+        arms = changes.pop("mode", self.arms)
+        five = arms == "thesis"
         return [
-            Transfer(getattr(self, family.lower()), family, mode, self.recipe, **changes)  # type: ignore[arg-type]
-            for mode in modes("all" if five else self.arms)
+            Transfer(
+                getattr(self, family.lower()), family, mode, **{"recipe": self.recipe} | changes
+            )
+            for mode in modes("all" if five else arms)
             for family in families or ("ViT", "CNN")
             if not five or (family, mode) != ("ViT", "scratch")
         ]

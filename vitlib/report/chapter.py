@@ -55,9 +55,8 @@ class Chapter:
         stores, planned = sources(), [each for each in (*wanted, protocol) if each]
         if YOURS in stores:
             stores[YOURS] = self._present(stores[YOURS])
-        self._planned = [experiment, *planned]
         self._ids = {
-            title: experiment.run_ids.union(*(each.ids_in(runs) for each in self._planned))
+            title: experiment.run_ids.union(*(each.ids_in(runs) for each in (experiment, *planned)))
             for title, runs in stores.items()
         }
         self._shown = {title: self._own(runs, title, shows) for title, runs in stores.items()}
@@ -100,11 +99,16 @@ class Chapter:
         return runs[own | (runs.eval(query, engine="python") if query else False)]
 
     def _verdict(self, claim: Claim, store: str) -> Verdict:
-        """Without a protocol to choose by, what the reader's experiment tests rests on its runs."""
-        wheres = (each.where(x) for each in self._planned for x in each.conditions)
-        own = store == YOURS and not self._protocol and claim.tested_by(list(wheres))
-        ids = self._ids[store] if own else None
-        return judge(claim, self._evidence[store], self._protocol, ids)
+        """Without a protocol to choose by, the reader's own experiment comes before older runs."""
+        runs, experiment = self._evidence[store], self._experiment
+        if store != YOURS or self._protocol:
+            return judge(claim, runs, self._protocol)
+        if (own := judge(claim, runs, ids=self._ids[store])).word != "not run":
+            return own
+        planned = runs[runs["run_id"].isin(self._ids[store])]
+        owed = any(planned.empty or find(planned, x).empty for x in experiment.conditions)
+        awaited = owed and claim.tested_by([experiment.where(x) for x in experiment.conditions])
+        return own if awaited else judge(claim, runs)
 
     def _judge(self, claim: Claim, store: str = "") -> Outcome:
         verdict = self._verdict(claim, store or self._main)

@@ -79,7 +79,8 @@ def _curve(name: str, runs: pd.DataFrame, curve: str, style: Mapping[str, str]) 
 
 def curves(runs: pd.DataFrame, curve: str = "val_accuracy") -> Block:
     views = {}
-    for setting, own in groups(runs[[curve in each for each in runs["curves"]]], "setting"):
+    runs = runs[runs["recipe"] != "probe"]  # whose curves follow its penalties, and no epochs
+    for setting, own in groups(runs.loc[[curve in each for each in runs["curves"]]], "setting"):
         arms = {arm_of(seeds): seeds for _, seeds in groups(own, "condition")}
         lines = styles(list(arms))
         views[setting] = [x for arm in arms for x in _curve(arm, arms[arm], curve, lines[arm])]

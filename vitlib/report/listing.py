@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from vitlib.errors import VitlibError, check_choice
 from vitlib.files import store_root
@@ -21,7 +22,10 @@ def filtered(folder: Path | None, conditions: Sequence[str]) -> pd.DataFrame:
             raise VitlibError(f"--where takes COLUMN=VALUE, not {condition!r}.")
         check_choice("column", column, exported(runs).columns)
         spelt = runs[column].map(lambda x: f"{x:g}" if isinstance(x, float) else str(x))
-        runs = runs.loc[[text.casefold() == value.casefold() for text in spelt]]
+        same = spelt.map(lambda x: x.casefold()).eq(value.casefold())
+        if is_numeric_dtype(runs[column]):
+            same |= runs[column] == pd.to_numeric(value, errors="coerce")
+        runs = runs[same]
     return runs
 
 

@@ -58,6 +58,7 @@ class Outcome:
     setting: str = ""
     checks: dict[str, str] = field(default_factory=dict)
     sentence: str = ""  # the verdict and its qualifiers, in plain words
+    level: float | None = None  # that it is held against, if any
 
     @property
     def ends(self) -> list[float]:
@@ -90,7 +91,13 @@ class Outcome:
             )
 
     def __format__(self, part: str) -> str:
-        """``{x}`` is the estimate; ``{x:a}``, ``{x:b}`` and ``{x:thesis_estimate}`` are numbers."""
+        """``{x}`` is the estimate; ``{x:a}``, ``{x:b}`` and ``{x:thesis_estimate}`` are numbers.
+
+        Of a claim about a level, ``{x}`` is the lead over it, and ``{x:interval}`` the score.
+        """
+        if not part and self.ends and self.level is not None:
+            unit = "s" if self.unit == "s" else "points"
+            return f"{words.interval(*(end - self.level for end in self.ends))} {unit}"
         value = getattr(self, part or "interval")
         return str(words.number(value) if isinstance(value, float) else value)
 
@@ -175,6 +182,7 @@ def outcome(verdict: Verdict, source: str = "", chapter: str = "", to_run: str =
         unit="s" if claim.metric == "train_seconds" else "points" if level is None else "%",
         remarks="" if verdict.reason else to_run,
         sentence=_in_words(verdict),
+        level=None if level is None else scale * level,
     )
     if not (verdict.contrast and verdict.test and verdict.levels):
         return unjudged

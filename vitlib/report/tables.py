@@ -112,6 +112,9 @@ def tests(
     found = found if pairs else [(pair, {}) for pair in _family_pairs(runs, metric)]
     families: dict[str, list[Contrast]] = {}
     for pair, side in sorted(found, key=lambda each: each[0].a.index[0]):
+        if pair.mismatch and "split" not in side:
+            remarks.append(pair.mismatch)
+            continue
         first = pair.a.iloc[0]
         title = first["setting"] if pair.runs["setting"].nunique() == 1 else None
         place = f", on {first['hardware']}" * (metric == "train_seconds")

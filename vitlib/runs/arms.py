@@ -200,10 +200,10 @@ class Network:
         fitting = transfer_recipe(self.recipe, "CNN", MODES["scratch"], epochs)
         rate = fitting.lr if isinstance(self.recipe, Recipe) else self.lr
         fitting = replace(fitting, lr=rate, head_lr=None, zero_head=False)
-        found, methods = identify(self.build, classes, side)
+        found, methods, former = identify(self.build, classes, side)
         names = (self.name, self.name, self.pretraining)
         parts = {"build": self.build, "augment": _augment(self.recipe)}
-        return Learner(*names, self.mode, found, fitting, {}, parts, methods)
+        return Learner(*names, self.mode, found, fitting, {}, parts, methods, former)
 
 
 Arm = InstanceOf[Transfer] | InstanceOf[LeNet] | InstanceOf[Network]

@@ -115,7 +115,7 @@ def _tell_apart(rows: list[dict[str, Any]], label: str, within: str, keys: tuple
 def _frame(rows: list[dict[str, Any]], *columns: str) -> pd.DataFrame:
     name_copies(rows)
     _tell_apart(rows, "setting", "dataset", SETTING)
-    _tell_apart(rows, "arm", "setting", ("weights", "recipe_id"))
+    _tell_apart(rows, "arm", "setting", ("weights", "recipe_id", "mode"))
     for row in rows:
         row["condition"] = condition_label(row)
     frame = pd.DataFrame(rows)

@@ -4,10 +4,13 @@ import ast
 import inspect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from vitlib.errors import VitlibError
 from vitlib.files import digest
@@ -17,18 +20,28 @@ from vitlib.identity import captured, is_users, members, transform_id
 class Identity(NamedTuple):
     id: str
     methods: str  # a hash of all the code of the user's layers, some of which no id has ever held
+    former: str  # its id in the releases that hashed nothing which a builder takes or captures
 
 
-def same_methods(now: str, stored: str) -> bool:
+def goes_by_name(runs: pd.DataFrame, name: str, former: str) -> bool:
+    """Whether such a release trained a network of this name. Only that tells it from its kin."""
+    alike = runs[(runs["model"] == name) & (runs["weights"] == former)]
+    return len(alike) > 0 and bool(alike["methods"].isna().any())
+
+
+def same_methods(now: str, stored: str | None) -> bool:
     """An older record has no such hash, and nor has code that was typed at a prompt."""
-    return now == stored or not (now and stored)
+    return now == stored or pd.isna(stored) or not (now and stored)
 
 
-def identify(build: Callable[[int], Any], classes: int, side: int | None) -> Identity:
+def identify(
+    build: Callable[[int], Any], classes: int, side: int | None, strict: bool = True
+) -> Identity:
     """A hash of the network's layers and of its own code, so that an edit makes new runs.
 
     What ``build`` takes or captures enters too, unless the printed layers already say it all.
-    It also tries the network once, so that a wrong shape stops us before any training.
+    It also tries the network once, which can change it. If ``strict``, a wrong shape then stops us
+    before any training.
     """
     import torch
 
@@ -38,32 +51,37 @@ def identify(build: Callable[[int], Any], classes: int, side: int | None) -> Ide
     if not isinstance(network, torch.nn.Module):
         raise VitlibError(f"build must return a torch.nn.Module, not {type(network).__name__}.")
     if side is not None:
-        with torch.no_grad():
+        with torch.no_grad(), torch.random.fork_rng([]), suppress(*[Exception] * (not strict)):
             shape = tuple(network.eval()(torch.zeros(2, 3, side, side)).shape)
-        if shape != (2, classes):
-            raise VitlibError(f"For 2 images the network must give (2, {classes}), not {shape}.")
+            if shape != (2, classes):
+                raise VitlibError(
+                    f"For 2 images the network must give (2, {classes}), not {shape}."
+                )
     kinds = {type(layer) for layer in network.modules()}
     forwards = [kind.forward for kind in kinds if kind.__module__[:6] != "torch."]
-    code = filter(None, map(_source, (build, *forwards)))
-    shapes = [list(parameter.shape) for parameter in network.parameters()]
+    code = sorted(filter(None, map(_source, (build, *forwards))))
+    shapes = [list(x.shape) for x in network.parameters()]
+    seen = [repr(network), shapes, code]
     unseen = [each for each in forwards if is_users(each) and _is_open(each)]
     if _is_open(build) and not _prints_in_full(network):
         unseen.append(build)
-    found = digest([repr(network), shapes, sorted(code), *sorted(map(transform_id, unseen))])
+    found = digest([*seen, *sorted(map(transform_id, unseen))])
     methods = [_statements(x) for kind in kinds for x in members(kind).values() if callable(x)]
     methods += [text for kind in kinds for text in _constants(kind)]
-    return Identity(found, digest(sorted(methods)) if any(methods) else "")
+    return Identity(found, digest(sorted(methods)) if any(methods) else "", digest(seen))
 
 
 def _constants(kind: type) -> list[str]:
     """What a user's class sets beside its methods, except what those change, such as a counter."""
     own = members(kind)
     code = " ".join(_source(x) for x in own.values() if inspect.isfunction(x))
+    changed = re.findall(r"\.(\w+)(?:\[.*\])?(?: *[-+*|]?=[^=]|\.(?:app|add|ext|upd|setd))", code)
+    plain = int | float | str | tuple | list | dict | type
     return [
-        re.sub(r" at 0x\w+", "", f"{name} = {each!r}")
+        f"{name} = {transform_id(each)}"
         for name, each in own.items()
-        if isinstance(each, int | float | str | tuple | type) or inspect.isbuiltin(each)
-        if not re.search(rf"\.{name.partition('.')[2]} *[-+*]?=[^=]", code)
+        if isinstance(each, plain) or hasattr(each, "shape") or inspect.isbuiltin(each)
+        if name.partition(".")[2] not in changed
     ]
 
 
@@ -77,6 +95,9 @@ def _statements(function: Any) -> str:
 
 
 def _source(function: Any) -> str:
+    if getattr(function, "__module__", "") == "vitlib.models.mha2d":
+        # Ids hash this text in place of Mha2d's `forward`, so that we can edit the layer.
+        return Path(__file__).with_name("mha2d_id.txt").read_text("utf-8")
     try:
         return inspect.getsource(function)
     except (OSError, TypeError):  # typed at a prompt, which keeps no source; or no function

@@ -89,7 +89,7 @@ class About:
     model: str
     family: str  # such as ViT or CNN; Mha2d or Conv2d
     pretraining: str
-    methods: str = ""  # of a user's network: see `identity.Identity`
+    methods: str | None = ""  # of a user's network: see `identity.Identity`
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,4 +152,5 @@ class Learner:
     fitting: Fitting
     options: Where
     parts: Where  # the fields of `Job` that build and feed it
-    methods: str = ""
+    methods: str | None = ""  # this and the next are of a user's network: see `identity.Identity`
+    former: str = ""

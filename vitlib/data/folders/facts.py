@@ -74,12 +74,12 @@ def _facts(decoded: Decoded, image: Image.Image) -> np.ndarray:
     return np.array((*row, decoded.revision), FACTS)
 
 
-def on_one_scale(images: FileImages) -> FileImages:
-    """The same files, the deep ones on the scale that they share. Others are not decoded."""
+def on_one_scale(images: FileImages, given: Scale | None = None) -> FileImages:
+    """The same files, the deep ones on their shared or the given scale. Others are not read."""
     rows = [row for row, path in enumerate(images.paths) if _may_be_deep(path)]
     facts, errors = read_facts([images.paths[i] for i in rows], [images.keys[i] for i in rows])
     good, deep = np.delete(np.array(rows, int), [*errors]), facts["kind"] != b""
-    return one_scale(images, good[deep].tolist(), facts[deep])[0] if deep.any() else images
+    return one_scale(images, good[deep].tolist(), facts[deep], given)[0] if deep.any() else images
 
 
 def _may_be_deep(path: Path) -> bool:

@@ -12,7 +12,7 @@ from vitlib.data import splits
 from vitlib.data.catalog import SOURCES
 from vitlib.data.corruptions import Corruption
 from vitlib.data.dataset import Dataset
-from vitlib.data.joined import with_test_set
+from vitlib.data.joined import read_as, with_test_set
 from vitlib.data.splits import Split
 from vitlib.errors import VitlibError, check_choice
 from vitlib.runs.spec import Draw, Where
@@ -186,7 +186,7 @@ class Images(Task):
         if self.shots:
             drawn = [splits.few(each, data.labels, self.shots, n) for n, each in enumerate(drawn)]
         others = {
-            name: (test._as_test(read) if isinstance(test, Images) else test).labelled_as(data)
+            name: read_as(test._as_test(read) if isinstance(test, Images) else test, data)
             for name, test in self.tests.items()
             if not isinstance(test, Corruption)
         }
