@@ -2,12 +2,14 @@
 
 import dis
 import inspect
+import io
 import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from hashlib import sha256
+from itertools import pairwise
 from types import CodeType
 from typing import Any
 
@@ -53,7 +55,9 @@ def captured(function: Any) -> dict[str, Any]:
     for name, module in list(found.items()):
         if inspect.ismodule(module) and is_users(module):
             found |= {f"{name}.{x}": vars(module)[x] for x in attributes & set(vars(module))}
-    return dict(sorted(found.items()))
+    # A list to which it adds, such as of the networks that it has built, is a log and no setting.
+    logs = {x.argval for x, then in pairwise(steps) if then.argval == "append"}
+    return {k: x for k, x in sorted(found.items()) if not (k in logs and isinstance(x, list))}
 
 
 def members(kind: type) -> dict[str, Any]:
@@ -98,6 +102,9 @@ def _described(thing: Any, within: tuple[int, ...]) -> Any:
         return parts(thing.__bases__, members(thing))
     if inspect.isclass(thing) or inspect.isfunction(thing) or inspect.isbuiltin(thing):
         return f"{thing.__module__}.{thing.__qualname__}"
+    writes = isinstance(thing, io.IOBase) and (thing.closed or not thing.readable())
+    if writes or type(thing).__module__ == "_thread":  # a log or a lock, which decides nothing
+        return type(thing).__name__
     if hasattr(thing, "__wrapped__"):
         return parts(thing.__wrapped__)
     try:  # any other object is what pickle would store of it

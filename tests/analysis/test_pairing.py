@@ -4,10 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from torch import nn
 
-from planned import level, net, store, task
+from planned import Line, level, net, store, task
 from vitlib import (
     Best,
     Chapter,
@@ -19,6 +20,7 @@ from vitlib import (
     Network,
     Recipe,
     Settings,
+    Transfer,
     gap,
     load_runs,
     views,
@@ -133,7 +135,38 @@ def test_a_side_without_a_task_never_takes_any_that_is_stored():
     store(task(), net(), HIGH)
     store(task("other", seed=1), net(gain=2), LOW)
     verdict = Claim("k", "", Condition(task(), net()), net(gain=2), task()).judge(load_runs())
-    assert verdict.word == "not run" and "Only one side" in verdict.reason
+    assert verdict.word == "not run"
+    store(task(), net(gain=2), 0.6)
+    store(task(gray=True), net(gain=2), 0.7)
+    runs, own = load_runs(), Condition(task(), net())
+    assert gap(runs, own, net(gain=2)).b == pytest.approx(0.6)
+    assert gap(runs, own, net(gain=2), task(gray=True)).b == pytest.approx(0.7)
+    assert gap(runs, task(gray=True), {"gray": False}, net(gain=2)).b == pytest.approx(0.6)
+
+
+def test_frames_may_be_joined_as_they_are():
+    store(task(), net(), 0.9)
+    store(task(), net("Other", 2), 0.6)
+    parts = [own.reset_index(drop=True) for _, own in load_runs().groupby("model")]
+    assert gap(pd.concat(parts), net(), net("Other", 2)).mean_diff == pytest.approx(0.3)
+
+
+def test_a_builder_is_not_held_to_the_classes_of_other_runs():
+    def two(classes):
+        assert classes == 2
+        return Line(classes, 1)
+
+    store(task(), Network("Two", two), 0.9)
+    runs = load_runs()
+    three = runs.assign(classes=[list("abc")] * 3, weights="other", run_id="other")
+    assert gap(pd.concat([runs, three]), Network("Two", two)).a == pytest.approx(0.9)
+
+
+@pytest.mark.slow
+def test_a_local_vit_is_found_at_a_size_between_its_patches(tiny):
+    arm, data = Transfer(tiny["vit"], "ViT"), task(image_size=21)
+    store(data, arm, 0.9)
+    assert level(arm, data) == 0.9
 
 
 def test_a_check_that_a_side_overrides_is_not_run():

@@ -82,6 +82,14 @@ def test_parameters_take_changes_as_keywords():
     assert [(arm.mode, arm.recipe) for arm in arms] == [("top", "thesis")] * 2
 
 
+@pytest.mark.parametrize("as_script", [False, True])
+def test_a_typed_default_holds_under_other_flags_and_an_untyped_name_is_the_users(as_script):
+    cell = 'N = 7\nprofile: str = "quick"\nseeds: int = N\ndata = "photos/"\n'
+    exec(cell, space := {} if as_script else {"In": [cell]})
+    p = Parameters(space)
+    assert (p.under(profile="paper").seeds, p.data) == (7, "auto")
+
+
 def test_another_profile_starts_from_the_notebooks_own_defaults():
     p = notebook_space("exp1_kitti", seeds=2, task="distance10", train=False)["p"]
     paper = p.under(profile="paper", size="all")

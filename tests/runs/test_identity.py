@@ -5,6 +5,7 @@ import sys
 import threading
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -95,8 +96,21 @@ def test_a_global_enters_the_id(monkeypatch):
 
 
 def test_what_cannot_be_hashed_is_refused():
-    with pytest.raises(VitlibError, match="lock cannot enter"):
-        network_id(partial(Scaled, gain=threading.Lock()), 2, None)
+    with Path(__file__).open() as file, pytest.raises(VitlibError, match="cannot enter a run's id"):
+        network_id(partial(Scaled, gain=file), 2, None)
+
+
+def test_a_builders_logs_and_locks_leave_its_id_alone(tmp_path):
+    built, lock = [], threading.Lock()
+    with (tmp_path / "log").open("w") as log:
+
+        def build(classes):
+            with lock:
+                print(classes, file=log)
+                built.append(Scaled(classes))
+            return built[-1]
+
+        assert network_id(build, 2, 16) == network_id(build, 2, 16)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A user's network whose run the last release stored, under an id that said less than today's."""
 
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,17 @@ import pytest
 from torch import nn
 
 from helpers import ROOT
-from vitlib import Condition, Experiment, Images, Mha2d, Network, Settings, gap, make_dataset
+from vitlib import (
+    Condition,
+    Experiment,
+    Images,
+    Mha2d,
+    Network,
+    Settings,
+    gap,
+    load_runs,
+    make_dataset,
+)
 from vitlib.errors import VitlibError
 
 
@@ -53,3 +64,15 @@ def test_its_kin_never_get_its_run(stored):
 def test_its_new_runs_are_found_too(stored):
     runs = experiment(net(), seed=1).run()
     assert gap(runs, net()).a == runs["test_accuracy"].item()
+
+
+def test_two_names_for_one_former_id_keep_their_own_runs(stored):
+    record = Path("runs", stored, "record.json").read_text()
+    Path("runs/other").mkdir()
+    other = record.replace("Mine", "Other").replace(stored, "other").replace("0.001", "0.01")
+    Path("runs/other/record.json").write_text(other)
+    arms = net(), replace(net("Other", 0.9), lr=0.01)
+    assert {job.spec.weights for job in experiment(*arms).jobs} == set(load_runs()["weights"])
+    assert gap(load_runs(), net("Other", 0.9)) is None
+    with pytest.raises(VitlibError, match="Other would get the runs of Mine"):
+        experiment(net("Other", 0.9)).run()

@@ -130,7 +130,12 @@ def _conditions(
 
 
 def contrasts(
-    runs: pd.DataFrame, a: Any, b: Any, metric: str = "test_accuracy", loose: Collection[str] = ()
+    runs: pd.DataFrame,
+    a: Any,
+    b: Any,
+    metric: str = "test_accuracy",
+    loose: Collection[str] = (),
+    of_b: pd.DataFrame | None = None,  # where to look for ``b``, if not in ``runs``
 ) -> list[Contrast]:
     """Every pair of conditions that match ``a`` and ``b``, and agree in all else but ``loose``."""
     if runs.empty:
@@ -147,6 +152,6 @@ def contrasts(
     firsts = _conditions(runs, a, shared, metric)
     if a is b:
         return [Contrast(x, x, metric) for alike in firsts.values() for x in alike if len(x)]
-    seconds = _conditions(runs, b, shared, metric)
+    seconds = _conditions(runs if of_b is None else of_b, b, shared, metric)
     pairs = ((x, y) for key, alike in firsts.items() for x in alike for y in seconds.get(key, ()))
     return [found for pair in pairs if (found := Contrast.of(*pair, metric)).n]

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from vitlib.analysis.metrics import validation
@@ -114,13 +115,18 @@ def _of_network(runs: pd.DataFrame, network: Network) -> pd.DataFrame:
     runs = runs[runs["model"] == runs["family"]]
     if runs.empty:
         return runs
-    own = []
-    for (classes, side), alike in runs.groupby([runs["classes"].map(len), "image_size"]):
-        now = identify(network.build, int(classes), int(side), strict=False)
-        held = now.former if goes_by_name(runs, network.name, now.former) else now.id
-        same = alike["methods"].map(partial(same_methods, now.methods))
-        own += alike.index[(alike["weights"] == held) & same].tolist()
-    return runs[runs.index.isin(own)]
+    own, counts = np.zeros(len(runs), bool), runs["classes"].map(len)
+    for classes, side in set(zip(counts, runs["image_size"], strict=True)):
+        try:
+            now = identify(network.build, classes, side)
+        except Exception:  # it cannot be built for those images, so their runs are another's
+            continue
+        held = runs["weights"] == now.id
+        if now.id != now.former and goes_by_name(runs, network.name, now.former):
+            held = (runs["weights"] == now.former) & (runs["model"] == network.name)
+        same = runs["methods"].map(partial(same_methods, now.methods))
+        own |= (held & same & (counts == classes) & (runs["image_size"] == side)).to_numpy()
+    return runs[own]
 
 
 def _of_backbone(runs: pd.DataFrame, arm: Transfer) -> pd.DataFrame:
@@ -130,7 +136,9 @@ def _of_backbone(runs: pd.DataFrame, arm: Transfer) -> pd.DataFrame:
         runs = runs[runs["family"] != {"ViT": "CNN", "CNN": "ViT"}.get(arm.family)]
     kin = {x for x in runs["model"] if x != name and x.partition(".")[0] == name.partition(".")[0]}
     if Path(arm.model).expanduser().is_dir() or (kin and ("." not in name or not pretrained)):
-        return runs[runs["weights"] == resolve(arm.model, pretrained).revision]
+        weights = resolve(arm.model, pretrained)
+        wanted = runs["image_size"].map(lambda side: weights.at(side).revision)
+        return runs[runs["weights"] == wanted]
     return runs[runs["model"] == name]
 
 

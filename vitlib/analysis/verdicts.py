@@ -148,16 +148,15 @@ def nearest(
     claim: "Claim", runs: pd.DataFrame, protocol: Sequence[Where] = (), change: Where | None = None
 ) -> Contrast | None:
     """Of the pairs of conditions that a claim matches, the one nearest to the protocol."""
-    if _is_lopsided(claim):
-        return None
     sides = [
         side | {"mode": ""} if columns(side).get("family") in claim.baselines else side
         for side in claim.compared
     ]
     loose = pinned(claim.where) - {"dataset", "size", "task"}
-    found = contrasts(
-        _narrowed(claim, runs, change or {}), sides[0], sides[-1], claim.metric, loose
-    )
+    runs = _narrowed(claim, runs, change or {})
+    a, b = sides[0], sides[-1]
+    of_a, of_b = (_on_its_task(claim, side, runs, change or {}) for side in (a, b))
+    found = contrasts(of_a, a, b, claim.metric, loose, of_b)
     found = [replace(each, against=claim.level) for each in found]
 
     def closeness(contrast: Contrast) -> tuple[Any, ...]:
@@ -181,10 +180,13 @@ def nearest(
     return found[0] if found else None
 
 
-def _is_lopsided(claim: "Claim") -> bool:
-    """One side is a task, and the other could be on any."""
-    named = ["dataset" in columns(side) for side in claim.compared]
-    return any("split" in pinned(side) for side in claim.compared) and not all(named)
+def _on_its_task(claim: "Claim", side: Any, runs: pd.DataFrame, change: Where) -> pd.DataFrame:
+    """Where only the other side is a task, this takes that of ``where``, or else the other's."""
+    tasks = [each for each in claim.compared if "split" in pinned(each)]
+    if not tasks or "dataset" in columns(side):
+        return runs
+    task = claim.where if "dataset" in columns(claim.where) else getattr(tasks[0], "data", tasks[0])
+    return find(runs, task, {*columns(side), *pinned(side), *change})
 
 
 def _is_one(contrast: Contrast) -> bool:
@@ -208,8 +210,6 @@ def _share_names(one: Contrast, other: Contrast) -> bool:
 
 def _why_not(claim: "Claim", runs: pd.DataFrame) -> str:
     """Raises for a misspelling, which would otherwise pass for a claim that is not run."""
-    if _is_lopsided(claim):
-        return "Only one side names its task. Give both theirs, or give it as `where`."
     written = [side for side in (claim.where, *claim.compared) if isinstance(side, Mapping)]
     spelt = [(key, x, set(runs[key])) for side in written for key, x in side.items()]
     stems = {name.removesuffix("_accuracy") for name in (*runs.columns, *ON_VALIDATION)}

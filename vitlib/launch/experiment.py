@@ -117,9 +117,15 @@ class Experiment:
 def _refuse_edited(jobs: Sequence[Job], store: Store) -> None:
     for job in jobs:
         run_id, methods = job.spec.run_id, job.about.methods
-        if not methods or store.state(run_id) != "done":
+        if methods == "" or store.state(run_id) != "done":
             continue
-        if not same_methods(methods, read_row(store.folder(run_id) / RECORD)["methods"]):
+        stored = read_row(store.folder(run_id) / RECORD)
+        if methods is None and stored["model"] != job.about.model:
+            raise VitlibError(
+                f"{job.about.model} would get the runs of {stored['model']}, since an earlier "
+                "release gave both one id. Rename it, and it is trained anew."
+            )
+        if methods and not same_methods(methods, stored["methods"]):
             raise VitlibError(
                 f"A class of {job.about.model} was edited after its runs, such as "
                 f"{store.folder(run_id)}, and its id cannot tell. To train it anew, rename "

@@ -34,6 +34,7 @@ SHARED: dict[str, Any] = {
 }
 # Every experiment takes these, whether or not its notebook declares them.
 IMPLIED = [field.name for field in fields(Settings) if field.name not in ("flags", "on_epoch")]
+_INJECTED = "# Parameters\n"  # how papermill's cell begins
 
 
 def _statements(namespace: Mapping[str, Any]) -> Iterator[tuple[str, ast.stmt]]:
@@ -45,8 +46,11 @@ def _statements(namespace: Mapping[str, Any]) -> Iterator[tuple[str, ast.stmt]]:
 
 def notebook_defaults(namespace: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters as the notebook states them, before papermill's."""
-    given = notebook_parameters(namespace, IMPLIED)
-    stated = {name: each for name, each in given.items() if name not in IMPLIED}
+    stated = notebook_parameters(namespace, IMPLIED)
+    for source, node in _statements(namespace):
+        if isinstance(node, ast.Assign) and source.startswith(_INJECTED):
+            name = ast.unparse(node.targets[0])
+            stated = {key: x for key, x in stated.items() if key != name or key not in IMPLIED}
     for _, node in _statements(namespace):
         if isinstance(node, ast.AnnAssign) and isinstance(node.value, ast.Constant):
             stated[ast.unparse(node.target)] = node.value.value
@@ -58,7 +62,7 @@ def notebook_parameters(
 ) -> dict[str, Any]:
     """The values of a notebook's typed parameters. Pass ``globals()``.
 
-    The ``implied`` ones need no declaration: papermill or the parameter cell may just set them.
+    The ``implied`` ones need no declaration: papermill may just set them.
     papermill injects any name it is given, so a misspelt one is caught here, from the source of
     the cells that have run.
     """
@@ -70,11 +74,12 @@ def notebook_parameters(
     for source, node in statements:
         if not isinstance(node, ast.Assign):
             continue
-        name, injected = ast.unparse(node.targets[0]), source.startswith("# Parameters\n")
+        name, injected = ast.unparse(node.targets[0]), source.startswith(_INJECTED)
         if injected and not name.startswith("PAPERMILL_"):
             check_choice("parameter", name, known)
         in_cell = source in dict(typed) and isinstance(node.value, ast.Constant)
-        if name in known and (injected or in_cell):
+        # Without a type, a name such as `data` or `train` is likely a variable of the user's own.
+        if name in known and (injected or (in_cell and name.startswith(("slurm_", "keep_")))):
             given.append(name)
     return {name: namespace[name] for name in given if name in namespace}
 

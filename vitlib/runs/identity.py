@@ -4,7 +4,6 @@ import ast
 import inspect
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,14 +33,11 @@ def same_methods(now: str, stored: str | None) -> bool:
     return now == stored or pd.isna(stored) or not (now and stored)
 
 
-def identify(
-    build: Callable[[int], Any], classes: int, side: int | None, strict: bool = True
-) -> Identity:
+def identify(build: Callable[[int], Any], classes: int, side: int | None) -> Identity:
     """A hash of the network's layers and of its own code, so that an edit makes new runs.
 
     What ``build`` takes or captures enters too, unless the printed layers already say it all.
-    It also tries the network once, which can change it. If ``strict``, a wrong shape then stops us
-    before any training.
+    It also tries the network once, so that a wrong shape stops us before any training.
     """
     import torch
 
@@ -51,12 +47,10 @@ def identify(
     if not isinstance(network, torch.nn.Module):
         raise VitlibError(f"build must return a torch.nn.Module, not {type(network).__name__}.")
     if side is not None:
-        with torch.no_grad(), torch.random.fork_rng([]), suppress(*[Exception] * (not strict)):
+        with torch.no_grad(), torch.random.fork_rng([]):
             shape = tuple(network.eval()(torch.zeros(2, 3, side, side)).shape)
-            if shape != (2, classes):
-                raise VitlibError(
-                    f"For 2 images the network must give (2, {classes}), not {shape}."
-                )
+        if shape != (2, classes):
+            raise VitlibError(f"For 2 images the network must give (2, {classes}), not {shape}.")
     kinds = {type(layer) for layer in network.modules()}
     forwards = [kind.forward for kind in kinds if kind.__module__[:6] != "torch."]
     code = sorted(filter(None, map(_source, (build, *forwards))))
