@@ -56,7 +56,8 @@ def captured(function: Any) -> dict[str, Any]:
         if inspect.ismodule(module) and is_users(module):
             found |= {f"{name}.{x}": vars(module)[x] for x in attributes & set(vars(module))}
     # A list to which it adds, such as of the networks that it has built, is a log and no setting.
-    logs = {x.argval for x, then in pairwise(steps) if then.argval == "append"}
+    appended = (x for x, then in pairwise(steps) if then.argval == "append")
+    logs = {x.argval for x in appended if x.opname in ("LOAD_GLOBAL", "LOAD_DEREF")}
     return {k: x for k, x in sorted(found.items()) if not (k in logs and isinstance(x, list))}
 
 

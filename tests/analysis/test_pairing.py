@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -71,6 +72,47 @@ def test_other_groups_are_paired_only_where_the_sides_name_them():
     pair = [{"weights": each} for each in set(load_runs()["weights"])]
     assert "differ in split_id" in views.tests(load_runs(), [pair])[-1].html
     assert gap(load_runs(), Condition(old, net()), Condition(new, net(gain=2))).mean_diff > 0.25
+    sides = Condition(old, net()), net(gain=2)
+    assert gap(load_runs(), *sides, new).mean_diff == -gap(load_runs(), *sides[::-1], new).mean_diff
+
+
+def test_another_way_to_split_may_hold_out_another_share():
+    data = replace(task().source, groups=np.arange(200) // 10)
+    shuffled = replace(task(test_share=0.1), source=data)
+    store(shuffled, net(), 0.9)
+    store(replace(task(split="grouped"), source=data), net(), 0.6)
+    found = gap(load_runs(), shuffled, {"split": "grouped"}, net())
+    assert found.mean_diff == pytest.approx(0.3)
+
+
+def test_a_network_whose_file_is_absent_goes_by_its_name():
+    def build(classes):
+        return Line(classes, float(Path("gain.txt").read_text()))
+
+    Path("gain.txt").write_text("2")
+    experiment = store(task(), Network("Loaded", build), 0.9)
+    store(task(), net(), 0.6)
+    Path("gain.txt").unlink()
+    with pytest.warns(UserWarning, match="Loaded cannot be built here.*gain.txt"):
+        assert level(Network("Loaded", build), task()) == 0.9
+        assert len(replace(experiment, settings=Settings(3, 20, train=False)).run()) == 3
+
+
+def test_a_network_is_not_run_at_anothers_size_unless_its_layers_are_lazy():
+    sides = []
+
+    class Spy(Line):
+        def forward(self, x):
+            sides.append(x.shape[-1])
+            return super().forward(x)
+
+    def lazy(classes):
+        return nn.Sequential(nn.Flatten(), nn.LazyLinear(classes))
+
+    store(task(), Network("Spy", partial(Spy, gain=1)), 0.9)
+    store(task(image_size=64), Network("Lazy", lazy), 0.6)
+    assert level(Network("Spy", partial(Spy, gain=1)), None) == 0.9 and set(sides) == {16}
+    assert level(Network("Renamed", lazy), None) == 0.6
 
 
 class Dim(Corruption):
@@ -98,6 +140,12 @@ def test_a_chapter_judges_its_experiments_runs_and_not_larger_old_ones(displayed
     chapter = Chapter(experiment, [claim])
     assert chapter.verdict("good").word == "contradicted"
     assert chapter.verdict(replace(claim, where=task())).word == "supported"
+
+
+def test_a_chapter_that_only_reports_judges_runs_of_other_epochs(displayed):
+    experiment = store(task(), net(), HIGH)
+    in_the_book = replace(experiment, settings=Settings(seeds=3, epochs=3, train=False))
+    assert Chapter(in_the_book).verdict(Claim("k", "", net(), 0.5, task())).word == "supported"
 
 
 def test_an_experiment_that_only_reports_finds_its_runs_by_what_they_are():

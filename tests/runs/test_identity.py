@@ -100,6 +100,20 @@ def test_what_cannot_be_hashed_is_refused():
         network_id(partial(Scaled, gain=file), 2, None)
 
 
+def test_a_captured_list_is_no_log_for_sharing_an_attributes_name():
+    def make(gains):
+        class Net(nn.Linear):
+            def __init__(self, classes):
+                super().__init__(3, classes)
+                self.gains = []
+                for gain in gains:
+                    self.gains.append(gain)
+
+        return Net
+
+    assert network_id(make([0]), 2, None) != network_id(make([1]), 2, None)
+
+
 def test_a_builders_logs_and_locks_leave_its_id_alone(tmp_path):
     built, lock = [], threading.Lock()
     with (tmp_path / "log").open("w") as log:

@@ -60,6 +60,15 @@ def test_its_kin_never_get_its_run(stored):
         experiment(net(), net(slope=0.9)).run()
 
 
+def test_one_builder_is_one_network_although_its_cache_fills(stored, monkeypatch):
+    from vitlib.runs import arms
+
+    ids, identify = iter("ab"), arms.identify
+    monkeypatch.setattr(arms, "identify", lambda *given: identify(*given)._replace(id=next(ids)))
+    arm = net()
+    assert stored in experiment(arm, replace(arm, lr=0.01)).run_ids
+
+
 @pytest.mark.slow
 def test_its_new_runs_are_found_too(stored):
     runs = experiment(net(), seed=1).run()

@@ -29,9 +29,11 @@ from vitlib import (
 from vitlib.analysis.scores import scores
 from vitlib.data.splits import around
 from vitlib.errors import VitlibError
+from vitlib.files import runs_dir
+from vitlib.launch import estimate
 from vitlib.models.lenet import lenet
 from vitlib.runs.spec import Draw
-from vitlib.runs.store import read_predictions
+from vitlib.runs.store import Store, read_predictions
 from vitlib.runs.tasks.task import Scheme, Task
 from vitlib.training import run
 from vitlib.training.loop import Trainer
@@ -54,6 +56,15 @@ def study(arm, task=None, **settings):
     task = task or Images(tints(), image_size=32)
     settings = {"seeds": 1, "epochs": 3, "device": "cpu"} | settings
     return Experiment("test", [Condition(task, arm)], Settings(**settings))
+
+
+def test_a_dry_run_charges_a_kept_model_for_its_tests_alone(monkeypatch):
+    monkeypatch.setattr(estimate, "per_image", lambda *_: (1000.0, 1.0))
+    arm = Network("Line", linear)
+    tested = study(arm, Images(tints(), image_size=32, tests={"other": tints(30, seed=1)}))
+    assert estimate.dry_run(tested.jobs, Store(runs_dir()), "cpu") > 1000
+    images = study(arm, keep_models=True).run()["n_test"].item()
+    assert estimate.dry_run(tested.jobs, Store(runs_dir()), "cpu") == images + 30
 
 
 def test_a_recipe_steps_as_plain_pytorch_does():

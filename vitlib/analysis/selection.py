@@ -1,6 +1,7 @@
 """Which runs a side of a comparison stands for. A value finds them by identity, not by name."""
 
 import re
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 from functools import lru_cache, partial
@@ -17,7 +18,7 @@ from vitlib.models.weights import resolve
 from vitlib.runs.arms import Best, Network, Transfer
 from vitlib.runs.conditions import Condition
 from vitlib.runs.frame import select
-from vitlib.runs.identity import goes_by_name, identify, same_methods
+from vitlib.runs.identity import Identity, goes_by_name, identify, same_methods
 from vitlib.runs.labels import SETTING
 from vitlib.runs.modes import MODES
 from vitlib.runs.recipes import Recipe
@@ -45,6 +46,11 @@ def columns(side: Any) -> Where:
 def pinned(side: Any) -> set[str]:
     """The columns that a value decides. A dictionary is no value."""
     return set() if isinstance(side, Mapping) else {key for x in _wheres(side) for key in x}
+
+
+def is_task(side: Any) -> bool:
+    """Whether it gives its own task as a value. The other side's may then differ at will."""
+    return "split" in pinned(side)
 
 
 def find(runs: pd.DataFrame, side: Any, without: Collection[str] = ()) -> pd.DataFrame:
@@ -117,16 +123,38 @@ def _of_network(runs: pd.DataFrame, network: Network) -> pd.DataFrame:
         return runs
     own, counts = np.zeros(len(runs), bool), runs["classes"].map(len)
     for classes, side in set(zip(counts, runs["image_size"], strict=True)):
+        here = ((counts == classes) & (runs["image_size"] == side)).to_numpy()
+        named = here & (runs["model"] == network.name).to_numpy()
         try:
-            now = identify(network.build, classes, side)
-        except Exception:  # it cannot be built for those images, so their runs are another's
+            now = _identity(network, classes, side, named.any())
+        except (OSError, ImportError) as error:  # as where runs were copied from another machine
+            told = f"{network.name} cannot be built here, so its runs go by its name: {error}"
+            warnings.warn(told, stacklevel=2)
+            own |= named
+            continue
+        if now is None:
             continue
         held = runs["weights"] == now.id
         if now.id != now.former and goes_by_name(runs, network.name, now.former):
             held = (runs["weights"] == now.former) & (runs["model"] == network.name)
         same = runs["methods"].map(partial(same_methods, now.methods))
-        own |= (held & same & (counts == classes) & (runs["image_size"] == side)).to_numpy()
+        own |= (held & same).to_numpy() & here
     return runs[own]
+
+
+def _identity(network: Network, classes: int, side: int, likely: bool) -> Identity | None:
+    """None if it cannot be built for those images, whose runs are then another's.
+
+    At a size that is not ``likely`` its own it may exhaust the memory, so only lazy layers are run.
+    """
+    for tried in (side,) if likely else (None, side):
+        try:
+            return identify(network.build, classes, tried)
+        except (OSError, ImportError):
+            raise
+        except Exception:
+            continue
+    return None
 
 
 def _of_backbone(runs: pd.DataFrame, arm: Transfer) -> pd.DataFrame:

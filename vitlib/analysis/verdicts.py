@@ -11,7 +11,7 @@ from vitlib.analysis.contrasts import Contrast, contrasts, cut_short
 from vitlib.analysis.fairness import Flaw, flaws
 from vitlib.analysis.metrics import MARGIN, ON_VALIDATION, UNCAPPED, baseline_runs, with_validation
 from vitlib.analysis.protocol import departures, far_short
-from vitlib.analysis.selection import ambiguous, columns, find, pinned
+from vitlib.analysis.selection import ambiguous, columns, find, is_task, pinned
 from vitlib.analysis.stats import PairedTest, detectable
 from vitlib.errors import VitlibError
 from vitlib.runs.arms import Best
@@ -175,18 +175,21 @@ def nearest(
                 raise ambiguous(pd.concat([x.a if differ else x.b for x in (found[0], other)]))
     if found and claim.level is None and not claim.baselines and _is_one(found[0]):
         raise VitlibError(f"Both sides of the claim {claim.key!r} are the same runs.")
-    if found and "split" not in pinned(claim.a) and found[0].mismatch:  # tasks may differ at will
+    if found and not any(map(is_task, claim.compared)) and found[0].mismatch:
         raise VitlibError(found[0].mismatch)
     return found[0] if found else None
 
 
 def _on_its_task(claim: "Claim", side: Any, runs: pd.DataFrame, change: Where) -> pd.DataFrame:
     """Where only the other side is a task, this takes that of ``where``, or else the other's."""
-    tasks = [each for each in claim.compared if "split" in pinned(each)]
+    tasks = list(filter(is_task, claim.compared))
     if not tasks or "dataset" in columns(side):
         return runs
-    task = claim.where if "dataset" in columns(claim.where) else getattr(tasks[0], "data", tasks[0])
-    return find(runs, task, {*columns(side), *pinned(side), *change})
+    free = {*columns(side), *pinned(side), *change}
+    if "dataset" in columns(claim.where):
+        return find(runs, claim.where, free)
+    free |= {"test_share"} if "split" in free else set()  # each way to split has its own
+    return find(runs, getattr(tasks[0], "data", tasks[0]), free)
 
 
 def _is_one(contrast: Contrast) -> bool:

@@ -78,7 +78,7 @@ def predict(
 
 def _readable(images: list[Path], skip_unreadable: bool) -> list[Path]:
     from vitlib.data.folders.scan import scan
-    from vitlib.own.check.audit import unreadable_among
+    from vitlib.own.check.audit import refusal_of, unreadable_among
 
     paths = []
     for path in images:
@@ -91,10 +91,7 @@ def _readable(images: list[Path], skip_unreadable: bool) -> list[Path]:
             paths.append(path)
     if errors := unreadable_among(paths):
         if not skip_unreadable:
-            remedy = "Replace them, or pass --skip-unreadable."
-            raise VitlibError(
-                f"{len(errors)} images are unreadable:{listing(errors.values())}\n{remedy}"
-            )
+            raise VitlibError(refusal_of(errors.values()))
         print(f"Skipped:{listing(errors.values(), len(errors))}", file=sys.stderr)
     if not (paths := [path for path in paths if path not in errors]):
         raise VitlibError("There are no images to classify. Check the paths.")

@@ -12,7 +12,7 @@ from vitlib.data.splits import Split
 from vitlib.files import digest
 from vitlib.progress import duration, say
 from vitlib.runs.spec import Job
-from vitlib.runs.store import CHECKPOINT, Store
+from vitlib.runs.store import CHECKPOINT, MODEL, Store
 from vitlib.training.chance import callers_chance
 from vitlib.training.device import clock, hardware
 from vitlib.training.loop import Trainer, epochs_done
@@ -68,7 +68,9 @@ def dry_run(jobs: Sequence[Job], store: Store, device_name: str) -> float:
         if kind not in speeds:
             speeds[kind] = per_image(job, device)
         train, evaluate = speeds[kind]
-        epochs = spec.recipe.epochs - epochs_done(store.folder(spec.run_id) / CHECKPOINT)
+        folder = store.folder(spec.run_id)
+        kept = store.state(spec.run_id) == "done" and (folder / MODEL).exists()  # it lacks a test
+        epochs = 0 if kept else spec.recipe.epochs - epochs_done(folder / CHECKPOINT)
         seconds = epochs * (train * len(split.train) + evaluate * len(split.val))
         seconds += evaluate * (
             len(split.test) + sum(map(len, {**job.variants, **job.tests}.values()))

@@ -25,7 +25,7 @@ from vitlib.values import value
 
 @value
 class Experiment:
-    """Every condition, once for each seed. With ``train=False`` nothing imports torch."""
+    """Every condition, once for each seed. With ``train=False`` only a `Network` imports torch."""
 
     name: str
     conditions: list[InstanceOf[Condition]]
@@ -129,7 +129,8 @@ def _refuse_edited(jobs: Sequence[Job], store: Store) -> None:
             raise VitlibError(
                 f"A class of {job.about.model} was edited after its runs, such as "
                 f"{store.folder(run_id)}, and its id cannot tell. To train it anew, rename "
-                "its build function. To keep those runs, undo the edit."
+                "its build function. To keep those runs, undo the edit. A constant that is drawn "
+                "at random needs a seed."
             )
 
 

@@ -22,7 +22,7 @@ class Planner:
     def __init__(self, experiment: str, settings: Settings) -> None:
         self.experiment, self.settings = experiment, settings
         self._told: set[str] = set()
-        self._heirs: dict[tuple[str, str], str] = {}
+        self._heirs: dict[tuple[str, str], Learner] = {}
         self.read, self._resolve = cache(self._read), cache(resolve)
         self._stored = cache(load_with_failures)
         # Two of a user's corruptions may compare equal, and yet differ.
@@ -42,7 +42,8 @@ class Planner:
         """With its former id, if the store holds its runs under that."""
         if not goes_by_name(self._stored(runs_dir()), arm.name, arm.former):
             return arm
-        if self._heirs.setdefault((arm.name, arm.former), arm.identity) != arm.identity:
+        heir = self._heirs.setdefault((arm.name, arm.former), arm)
+        if heir.identity != arm.identity and heir.parts["build"] is not arm.parts["build"]:
             raise VitlibError(
                 f"Stored runs of {arm.name} fit two of these networks. Rename the one that they "
                 "are not of."

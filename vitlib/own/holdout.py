@@ -11,7 +11,7 @@ from vitlib.data.folders.naming import from_paths
 from vitlib.data.folders.scan import scan
 from vitlib.data.folders.sheet import Labelling
 from vitlib.errors import VitlibError, listing
-from vitlib.own.check.audit import Audit, audit, copies_across
+from vitlib.own.check.audit import Audit, audit, copies_across, refusal_of
 from vitlib.own.scores import Predictions
 
 _LEAST_GROUPS = 5  # fewer say nothing of the spread between groups
@@ -66,10 +66,7 @@ def check_holdout(
         )
     held = audit(test, near, image_size, found.scale)
     if held.unreadable and not skip_unreadable:
-        raise VitlibError(
-            f"{len(held.unreadable)} test images are unreadable:{listing(held.unreadable)}\n"
-            "Replace them, or pass --skip-unreadable."
-        )
+        raise VitlibError(refusal_of(held.unreadable, "test images"))
     numbers = np.array([classes.index(name) for name in held.dataset.classes])
     ours, theirs = (folder.dataset.groups for folder in (test, train))
     shared = [] if ours is None or theirs is None else np.intersect1d(ours, theirs).tolist()

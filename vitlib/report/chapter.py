@@ -99,9 +99,12 @@ class Chapter:
         return runs[own | (runs.eval(query, engine="python") if query else False)]
 
     def _verdict(self, claim: Claim, store: str) -> Verdict:
-        """Without a protocol to choose by, the reader's own experiment comes before older runs."""
+        """Without a protocol to choose by, the reader's own experiment comes before older runs.
+
+        One that only reports, as in the book, may have other settings than those that trained it.
+        """
         runs, experiment = self._evidence[store], self._experiment
-        if store != YOURS or self._protocol:
+        if store != YOURS or self._protocol or not experiment.run_ids:
             return judge(claim, runs, self._protocol)
         if (own := judge(claim, runs, ids=self._ids[store])).word != "not run":
             return own

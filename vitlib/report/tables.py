@@ -108,11 +108,12 @@ def tests(
 ) -> list[Block]:
     """Each pair of sides, in every setting that has both. ``caption`` says what is compared."""
     runs, rows, remarks = with_validation(runs).reset_index(drop=True), [], []
-    found = [(pair, columns(a)) for a, b in pairs for pair in contrasts(runs, a, b, metric)]
-    found = found if pairs else [(pair, {}) for pair in _family_pairs(runs, metric)]
+    found = [(pair, a, b) for a, b in pairs for pair in contrasts(runs, a, b, metric)]
+    found = found if pairs else [(pair, {}, {}) for pair in _family_pairs(runs, metric)]
     families: dict[str, list[Contrast]] = {}
-    for pair, side in sorted(found, key=lambda each: each[0].a.index[0]):
-        if pair.mismatch and "split" not in side:
+    for pair, one, other in sorted(found, key=lambda each: each[0].a.index[0]):
+        side = columns(one)
+        if pair.mismatch and "split" not in side | columns(other):
             remarks.append(pair.mismatch)
             continue
         first = pair.a.iloc[0]

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +45,6 @@ COLUMNS = [
     "lr",
     "recipe_key",
 ]
-OnDamage = Callable[[Path, DamagedRecord], None]
-
-
-def _warn(path: Path, error: DamagedRecord) -> None:
-    warnings.warn(f"{error}, and is left out.", stacklevel=4)
 
 
 def load_runs(folder: str | os.PathLike[str] | None = None) -> pd.DataFrame:
@@ -60,11 +55,9 @@ def load_runs(folder: str | os.PathLike[str] | None = None) -> pd.DataFrame:
     return _frame(_rows(store_root(folder), RECORD))
 
 
-def load_with_failures(
-    root: Path, only: set[str] | None = None, damaged: OnDamage = _warn
-) -> pd.DataFrame:
+def load_with_failures(root: Path, only: set[str] | None = None) -> pd.DataFrame:
     """Finished runs, and failed ones, which have a ``cause`` and no result."""
-    rows = {row["run_id"]: row for name in (FAILURE, RECORD) for row in _rows(root, name, damaged)}
+    rows = {row["run_id"]: row for name in (FAILURE, RECORD) for row in _rows(root, name)}
     return _frame([row for key, row in rows.items() if only is None or key in only], "cause")
 
 
@@ -88,13 +81,13 @@ def select(runs: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
     return runs[keep]
 
 
-def _rows(root: Path, name: str, damaged: OnDamage = _warn) -> list[dict[str, Any]]:
+def _rows(root: Path, name: str) -> list[dict[str, Any]]:
     rows: dict[str, dict[str, Any]] = {}
     for path in Store(root).find(name):
         try:
             row = read_row(path)
         except DamagedRecord as error:
-            damaged(path, error)
+            warnings.warn(f"{error}, and is left out.", stacklevel=3)
         except FileNotFoundError:  # a failure that is being retried
             continue
         else:

@@ -1,7 +1,7 @@
 """What `vitlib check` finds: counts, unreadable files, copies, and what cannot be split."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -68,10 +68,7 @@ class Audit:
         data, problems = self.dataset, []
         assert data.groups is not None
         if self.unreadable and not skip_unreadable:
-            problems.append(
-                f"{len(self.unreadable)} images are unreadable:{listing(self.unreadable)}\n"
-                "Replace them, or pass --skip-unreadable."
-            )
+            problems.append(refusal_of(self.unreadable))
         if len(data.classes) < 2:
             problems.append(
                 f"There is only one class, {''.join(map(repr, data.classes))}, and a comparison "
@@ -99,6 +96,11 @@ def require_outside(root: Path, *written: Path) -> None:
                 f"{place} lies inside {root}, and vitlib never writes among your images. "
                 "Choose another place with --out, or VITLIB_CACHE for the cache."
             )
+
+
+def refusal_of(errors: Collection[str], images: str = "images") -> str:
+    remedy = "Replace them, or pass --skip-unreadable."
+    return f"{len(errors)} {images} are unreadable:{listing(errors)}\n{remedy}"
 
 
 def unreadable_among(paths: list[Path]) -> dict[Path, str]:
