@@ -27,6 +27,7 @@ from vitlib import (
     views,
 )
 from vitlib.errors import VitlibError
+from vitlib.report.listing import overview
 
 HIGH, LOW = [0.9, 0.925, 0.95], [0.1, 0.125, 0.2]
 
@@ -72,8 +73,11 @@ def test_other_groups_are_paired_only_where_the_sides_name_them():
     pair = [{"weights": each} for each in set(load_runs()["weights"])]
     assert "differ in split_id" in views.tests(load_runs(), [pair])[-1].html
     assert gap(load_runs(), Condition(old, net()), Condition(new, net(gain=2))).mean_diff > 0.25
+    assert "90.0" in overview(load_runs())
     sides = Condition(old, net()), net(gain=2)
     assert gap(load_runs(), *sides, new).mean_diff == -gap(load_runs(), *sides[::-1], new).mean_diff
+    store(new, net(), 0.6)
+    assert "no mean" in overview(load_runs()) and "75.0" not in overview(load_runs())
 
 
 def test_another_way_to_split_may_hold_out_another_share():

@@ -40,6 +40,8 @@ def overview(runs: pd.DataFrame) -> str:
         for _, seeds in groups(own, "condition"):
             done = finished(seeds)
             score = f"{words.mean_sd(done['test_accuracy'])} %" if len(done) else "–"
+            if done["seed"].duplicated().any():  # as after the images' groups were edited
+                score = "no mean, since runs of one seed differ in their split"
             failed = f", {len(seeds) - len(done)} failed" * (len(seeds) > len(done))
             lines.append(f"  {arm_of(seeds):50} {score:>15}   seeds: {len(done)}{failed}")
             lines += [f"    seed {r.seed}: {r.cause}" for r in seeds.drop(done.index).itertuples()]
