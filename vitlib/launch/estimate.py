@@ -56,7 +56,8 @@ def dry_run(jobs: Sequence[Job], store: Store, device_name: str) -> float:
     for job in {job.spec.run_id: job for job in jobs}.values():
         spec, split = job.spec, job.split
         state = store.state(spec.run_id)
-        state = "partial" if state == "done" and not store.is_done(job) else state
+        finished = state == "done"
+        state = "partial" if finished and not store.is_done(job) else state
         states[state] += 1
         if state == "done":
             say(f"done     {job.label}")
@@ -69,7 +70,7 @@ def dry_run(jobs: Sequence[Job], store: Store, device_name: str) -> float:
             speeds[kind] = per_image(job, device)
         train, evaluate = speeds[kind]
         folder = store.folder(spec.run_id)
-        kept = store.state(spec.run_id) == "done" and (folder / MODEL).exists()  # it lacks a test
+        kept = finished and (folder / MODEL).exists()  # it lacks a test
         epochs = 0 if kept else spec.recipe.epochs - epochs_done(folder / CHECKPOINT)
         seconds = epochs * (train * len(split.train) + evaluate * len(split.val))
         seconds += evaluate * (
