@@ -25,6 +25,7 @@ from vitlib import (
 )
 from vitlib.analysis.selection import _edges, find
 from vitlib.errors import VitlibError
+from vitlib.report.outcomes import outcome
 
 PROBE = Recipe("probe")
 
@@ -136,6 +137,24 @@ def test_an_under_trained_arm_supports_only_a_sources_claim(tiny, changes, reaso
     )
     assert (ours.word, theirs.word) == ("inconclusive" if reason else "supported", "supported")
     assert reason in ours.reason and ours.marks == theirs.marks == ("under-trained",) * bool(reason)
+
+
+@pytest.mark.slow
+def test_an_under_trained_arm_confirms_no_verdict_of_ours(tiny):
+    vit, cnn = Transfer(tiny["vit"], "ViT", "top"), Transfer(tiny["cnn"], "CNN", "top")
+    fitted, unfitted = task("fitted"), task("unfitted", 1)
+    for data, loss in ((fitted, 0.1), (unfitted, 0.6)):
+        store(data, vit, [0.9, 0.925, 0.95], val=[0.9, 0.91, 0.92])
+        store(data, cnn, 0.6, val=0.6, loss=loss)
+    checks, runs = {"elsewhere": {"dataset": "unfitted"}}, load_runs()
+    ours, theirs = (
+        Claim("k", "", vit, cnn, {"dataset": "fitted"}, thesis=x, checks=checks).judge(runs)
+        for x in ("", "yes")
+    )
+    assert ours.word == theirs.word == "supported" and ours.fragile and not theirs.fragile
+    assert outcome(ours).checks["elsewhere"].startswith("inconclusive (under-trained), ")
+    weak = Claim("k", "", vit, cnn, unfitted).judge(runs)
+    assert weak.checks["on the validation images"].word == "inconclusive"
 
 
 @pytest.mark.parametrize("changes", [{"backgrounds": 1}, {"blend": "invert"}])

@@ -113,13 +113,14 @@ def judge(
     asked = runs if ids is None else runs[runs["run_id"].isin(ids)]
     if asked.empty or (contrast := nearest(claim, asked, protocol)) is None:
         return Verdict(claim, "not run", reason=_why_not(claim, runs) if ids is None else "")
-    verdict = _fairly(_weigh(claim, contrast, protocol), flaws(contrast, runs))
+    found = flaws(contrast, runs)
+    verdict = _fairly(_weigh(claim, contrast, protocol), found)
     used, checks = contrast.runs, {}
     shifted = any(scheme_of(split).made_anew for split in used["split"].unique())
     if claim.metric == "test_accuracy" and not claim.baselines and not shifted:
         a, b = with_validation(contrast.a), with_validation(contrast.b)
         again = Contrast(a, b, "chosen_accuracy", claim.level)
-        checks["on the validation images"] = _weigh(claim, again, protocol)
+        checks["on the validation images"] = _fairly(_weigh(claim, again, protocol), found)
     alike = runs if claim.baselines else select(runs, {"model": list(used["model"].unique())})
     same = {key: list(used[key].unique()) for key in ("image_size", "recipe", "max_epochs")}
     for name, change in claim.checks.items():
@@ -127,7 +128,7 @@ def judge(
         if other is None or set(other.runs["run_id"]) == set(used["run_id"]):
             checks[name] = Verdict(claim, "not run")  # such as where a side overrides the change
         else:
-            checks[name] = _weigh(claim, other, protocol)
+            checks[name] = _fairly(_weigh(claim, other, protocol), flaws(other, runs))
     notes = departures(used, protocol)
     if contrast.n < (planned := max((len(where["seed"]) for where in protocol), default=0)):
         notes.append(f"{contrast.n} of {planned} seeds")

@@ -140,6 +140,14 @@ def _ends(verdict: Verdict, test: PairedTest) -> list[float]:
     return [float(scale * end) for end in ends]
 
 
+def _check(verdict: Verdict) -> str:
+    if verdict.test is None:
+        return verdict.word
+    held_back = verdict.word == "inconclusive" and UNDER_TRAINED in verdict.marks
+    word = verdict.word + f" ({UNDER_TRAINED})" * held_back
+    return f"{word}, {words.interval(*_ends(verdict, verdict.test))}"
+
+
 def _remarks(verdict: Verdict, checks: Mapping[str, str]) -> str:
     parts, scale = [], words.scale_of(verdict.claim.metric)
     no_effect = verdict.claim.kind in ("same", "no better")
@@ -186,10 +194,7 @@ def outcome(verdict: Verdict, source: str = "", chapter: str = "", to_run: str =
     )
     if not (verdict.contrast and verdict.test and verdict.levels):
         return unjudged
-    checks = {
-        name: f"{each.word}, {words.interval(*_ends(each, each.test))}" if each.test else each.word
-        for name, each in verdict.checks.items()
-    }
+    checks = {name: _check(each) for name, each in verdict.checks.items()}
     estimate, low, high = [*_ends(verdict, verdict.test), None, None][:3]
     return replace(
         unjudged,
