@@ -349,6 +349,18 @@ def test_failed_and_damaged_runs_are_listed_with_their_cause(page, light, server
 
 
 @pytest.mark.slow
+def test_runs_on_two_groupings_get_no_mean_and_no_pair(page, light, server, store):
+    add_run(store, "CNN", "frozen", "small", 0, 0.95, settings={"split_id": "other groups"})
+    visit(page, server.url)
+    assert "No mean is given for 1 condition" in page.inner_text(".vl-part-notes")
+    row = page.locator(".vl-condition", has=page.locator(".vl-seeds", has_text="4"))
+    assert row.locator(".vl-score").inner_text() == "–" and not row.locator(".vl-picks *").count()
+    row.get_by_role("button").click()
+    expect(page.locator(".vl-part-table")).to_contain_text("95.0")  # each run keeps its score
+    assert not page.faults
+
+
+@pytest.mark.slow
 def test_it_says_when_the_store_goes_or_the_server_stops(page, light, store):
     browser = page.locator(".vl-browser")
     with serving(store) as server:

@@ -28,8 +28,8 @@ function viewOf(data, state) {
   const offered = scoresOf(matched);
   const balanced = matched.some(({ settings }) => settings["Class weights"]) && "balanced_accuracy";
   const score = [state.score, balanced].find((name) => offered.includes(name)) ?? "test_accuracy";
-  const scored = matched.filter(({ scores }) => scores[score]);
-  const shown = score === state.score && score !== "test_accuracy" ? scored : matched;
+  const scored = matched.filter((each) => hasMean(each, score));
+  const shown = score === state.score && score !== "test_accuracy" ? matched.filter(({ scores }) => scores[score]) : matched;
   const [first, second] = unique([state.a, state.b]).flatMap((id) => scored.find((each) => each.id === id) ?? []);
   const [a, b] = first ? [first, second ?? partners(first, scored)[0]] : openingPair(scored);
   const view = { data, state, store, shown, offered, score, scored, a, b };
@@ -37,7 +37,7 @@ function viewOf(data, state) {
 }
 
 const levelQuestions = ({ score }, conditions) =>
-  conditions.filter(({ scores }) => scores[score]).map((each) => levelQuestion(each, score));
+  conditions.filter((each) => hasMean(each, score)).map((each) => levelQuestion(each, score));
 
 const questionsOf = (view) => [
   ...levelQuestions(view, view.visible),
@@ -68,6 +68,9 @@ function filterBar({ data, store, offered, score, state, update }) {
     scores.length > 1 && menu("score", "Score", scores, score, (name) => update({ score: name })),
   ];
 }
+
+const TWO_SPLITS =
+  "Runs of one seed differ in their split, as after the images' groups were edited. Keep the runs of each grouping in a folder of their own.";
 
 function emptiness({ store, shown }) {
   if (!store.exists)
@@ -147,12 +150,14 @@ function mount(host, { ask, readAgain, linked, hideEmpty, patience = "" }) {
   function draw() {
     const view = { ...viewOf(data, state), update, learn };
     const wrong = faults(view);
+    const mixed = view.shown.filter(repeatsASeed);
     const notes = unique([view.a, view.b].flatMap((each) => (each && data.known[runsQuestion(each)]?.notes) ?? []));
     fill(parts.filters, filterBar(view));
     fill(parts.tools, tools(view));
     fill(
       parts.notes,
-      !view.a && banner(emptiness(view)),
+      !view.a && !mixed.length && banner(emptiness(view)),
+      mixed.length > 0 && banner(`No mean is given for ${count(mixed.length, "condition")}. ${TWO_SPLITS}`),
       wrong.length > 0 && banner(`${count(wrong.length, "failed or damaged run")}: see the list at the end.`),
     );
     fill(parts.answer, view.a && [answer(view), notes.map(escapedInPython)]);

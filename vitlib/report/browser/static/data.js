@@ -31,10 +31,14 @@ const runsQuestion = ({ key }) => `runs ${key}`;
 const levelQuestion = ({ key }, score) => `level ${key} ${score}`;
 const pairQuestion = (a, b, score) => `pair ${[a.key, b.key].sort().join(" ")} ${score}`;
 
+// As after the images' groups were edited. Such runs are no repeats of one experiment, and have no mean.
+const repeatsASeed = ({ runs }) => new Set(runs.map((run) => run.seed)).size < runs.length;
+const hasMean = (condition, score) => Boolean(condition.scores[score]) && !repeatsASeed(condition);
+
 // In %: the mean and its interval; the mean alone where there is no interval; or nothing.
 function levelOf({ data, score }, condition) {
-  const values = condition.scores[score];
-  return values ? (data.known[levelQuestion(condition, score)]?.level ?? [100 * mean(values)]) : [];
+  if (!hasMean(condition, score)) return [];
+  return data.known[levelQuestion(condition, score)]?.level ?? [100 * mean(condition.scores[score])];
 }
 
 // Curves, records and confusion matrices: one for each of the condition's runs.

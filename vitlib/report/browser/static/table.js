@@ -17,7 +17,7 @@ function columnsFor(view) {
     ...(shown.some(others) ? [{ label: "Other settings", text: others }] : []),
     {
       label: `${scoreName(score)}, %`,
-      text: (each) => (each.scores[score] ? withInterval(levelOf(view, each)) : "–"),
+      text: (each) => (hasMean(each, score) ? withInterval(levelOf(view, each)) : "–"),
       value: (each) => levelOf(view, each)[0] ?? -1,
     },
     { label: shown.every((each) => each.unit === "fold") ? "Folds" : "Seeds", value: (each) => each.runs.length },
@@ -44,7 +44,7 @@ function heading({ label, value }, { state, update }) {
 
 function picks(condition, { a, b, score, state, update }) {
   const { id } = condition;
-  if (!condition.scores[score]) return [];
+  if (!hasMean(condition, score)) return [];
   const paired = condition === a || condition === b;
   const pick = (letter, pressed, change, rest) =>
     button(`${letter} ${id}`, letter, () => update(change), { ariaPressed: pressed, className: `vl-side-${letter}`, ...rest });
