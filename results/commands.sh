@@ -44,7 +44,7 @@ papermill notebooks/kitti_fair.ipynb -p data real -p profile laptop -p size all
 
 # Ten domains
 papermill notebooks/when.ipynb -p data real -p profile laptop
-papermill notebooks/when.ipynb -p data real -p profile laptop -p recipes top -p sets aerial,solar,pacs -p models ResNet-50,DeiT-S -p shots 25 -p epochs 10 -p seeds 3
+papermill notebooks/when.ipynb -p data real -p profile laptop -p recipes top -p sets aerial,solar,pacs -p models ResNet-50,DeiT-S -p shots 25 -p epochs 10
 
 # Gray against colour once more, since JPEG thins out colour
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop
