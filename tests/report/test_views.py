@@ -224,3 +224,8 @@ def test_folding_hides_no_row():
 def test_counts_that_a_frame_made_floats_are_named_whole():
     row = LENET | {"split": "fixed", "family": "Mha2d", "first_width": 16.0, "heads": 2.0}
     assert arm_label(row) == "Mha2d, width 16, 2 heads"
+
+
+def test_a_table_shortens_bare_floats():
+    html = views.table([{"a": -1 / 3, "b": 5.0, "c": float("nan"), "d": 1234567}], "Floats").html
+    assert "<td>−0.333333</td><td>5.0</td><td>–</td><td>1234567</td>" in html

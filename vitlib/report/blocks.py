@@ -93,6 +93,12 @@ def _cell(value: object) -> str:
     return escape(str(value))
 
 
+def _short(value: object) -> object:
+    """A bare float shows six digits at most. The CSV keeps them all."""
+    bare = isinstance(value, float) and not pd.isna(value)
+    return str(float(f"{value:.6g}")).replace("-", "−") if bare else value
+
+
 def _plain(row: Mapping[str, object]) -> dict[str, object]:
     """Each number of a cell in a column of its own."""
     plain: dict[str, object] = {}
@@ -134,7 +140,7 @@ def table(
     It downloads as ``name``, by default its caption's first words; the CSV holds ``data`` if given.
     """
     rows = list(rows)
-    frame = pd.DataFrame(rows, dtype=object)
+    frame = pd.DataFrame([{key: _short(x) for key, x in row.items()} for row in rows], dtype=object)
     if frame.empty:
         return Block("")
     frame = frame.where(frame.notna(), "–")
