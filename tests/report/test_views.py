@@ -227,5 +227,5 @@ def test_counts_that_a_frame_made_floats_are_named_whole():
 
 
 def test_a_table_shortens_bare_floats():
-    html = views.table([{"a": -1 / 3, "b": 5.0, "c": float("nan"), "d": 1234567}], "Floats").html
-    assert "<td>−0.333333</td><td>5.0</td><td>–</td><td>1234567</td>" in html
+    row = dict(zip("abcde", [-1 / 3, 5.0, float("nan"), 1234567.0, 7], strict=True))
+    assert cells(views.table([row], "Floats")) == ["−0.333333", "5.0", "–", "1234567.0", "7"]

@@ -94,9 +94,10 @@ def _cell(value: object) -> str:
 
 
 def _short(value: object) -> object:
-    """A bare float shows six digits at most. The CSV keeps them all."""
-    bare = isinstance(value, float) and not pd.isna(value)
-    return str(float(f"{value:.6g}")).replace("-", "−") if bare else value
+    """A bare float shows six digits, or all those before its point. The CSV keeps every one."""
+    if not isinstance(value, float) or pd.isna(value):
+        return value
+    return str(float(f"{value:.6g}" if abs(value) < 1e5 else f"{value:.0f}")).replace("-", "−")
 
 
 def _plain(row: Mapping[str, object]) -> dict[str, object]:

@@ -143,8 +143,7 @@ def _ends(verdict: Verdict, test: PairedTest) -> list[float]:
 def _check(verdict: Verdict) -> str:
     if verdict.test is None:
         return verdict.word
-    held_back = verdict.word == "inconclusive" and UNDER_TRAINED in verdict.marks
-    word = verdict.word + f" ({UNDER_TRAINED})" * held_back
+    word = verdict.word + f" ({UNDER_TRAINED})" * (UNDER_TRAINED in verdict.marks)
     return f"{word}, {words.interval(*_ends(verdict, verdict.test))}"
 
 
