@@ -114,13 +114,13 @@ def judge(
     if asked.empty or (contrast := nearest(claim, asked, protocol)) is None:
         return Verdict(claim, "not run", reason=_why_not(claim, runs) if ids is None else "")
     found = flaws(contrast, runs)
-    verdict = _fairly(_weigh(claim, contrast, protocol), found)
+    verdict = _weigh(claim, contrast, protocol, found)
     used, checks = contrast.runs, {}
     shifted = any(scheme_of(split).made_anew for split in used["split"].unique())
     if claim.metric == "test_accuracy" and not claim.baselines and not shifted:
         a, b = with_validation(contrast.a), with_validation(contrast.b)
         again = Contrast(a, b, "chosen_accuracy", claim.level)
-        checks["on the validation images"] = _fairly(_weigh(claim, again, protocol), found)
+        checks["on the validation images"] = _weigh(claim, again, protocol, found)
     alike = runs if claim.baselines else select(runs, {"model": list(used["model"].unique())})
     same = {key: list(used[key].unique()) for key in ("image_size", "recipe", "max_epochs")}
     for name, change in claim.checks.items():
@@ -128,7 +128,7 @@ def judge(
         if other is None or set(other.runs["run_id"]) == set(used["run_id"]):
             checks[name] = Verdict(claim, "not run")  # such as where a side overrides the change
         else:
-            checks[name] = _fairly(_weigh(claim, other, protocol), flaws(other, runs))
+            checks[name] = _weigh(claim, other, protocol, flaws(other, runs))
     notes = departures(used, protocol)
     if contrast.n < (planned := max((len(where["seed"]) for where in protocol), default=0)):
         notes.append(f"{contrast.n} of {planned} seeds")
@@ -274,7 +274,9 @@ def _pilot(claim: "Claim", contrast: Contrast, protocol: Sequence[Where]) -> lis
     return far_short(contrast.runs, _cut_at(claim, contrast), protocol, named)
 
 
-def _weigh(claim: "Claim", contrast: Contrast, protocol: Sequence[Where]) -> Verdict:
+def _weigh(
+    claim: "Claim", contrast: Contrast, protocol: Sequence[Where], found: list[Flaw]
+) -> Verdict:
     test, sides = contrast.test(), (contrast.a, contrast.b)
     word, reason = decide(claim.kind, test, contrast.test(confidence=0.9)), test.note
     timed = claim.metric == "train_seconds"
@@ -289,4 +291,5 @@ def _weigh(claim: "Claim", contrast: Contrast, protocol: Sequence[Where]) -> Ver
     if claim.level is not None and claim.metric in ("val_accuracy", "chosen_accuracy"):
         reason = f"{reason} These images chose the model, which flatters its level.".strip()
     pilot = ("pilot",) * bool(short)
-    return Verdict(claim, word, test, reason, contrast, _cut_at(claim, contrast), marks=pilot)
+    verdict = Verdict(claim, word, test, reason, contrast, _cut_at(claim, contrast), marks=pilot)
+    return _fairly(verdict, found)
