@@ -350,6 +350,8 @@ def test_failed_and_damaged_runs_are_listed_with_their_cause(page, light, server
 
 @pytest.mark.slow
 def test_runs_on_two_groupings_get_no_mean_and_no_pair(page, light, server, store):
+    visit(page, server.url)
+    link = page.get_by_role("link", name="Link to this view").get_attribute("href")
     add_run(store, "CNN", "frozen", "small", 0, 0.95, settings={"split_id": "other groups"})
     visit(page, server.url)
     assert "No mean is given for 1 condition" in page.inner_text(".vl-part-notes")
@@ -357,6 +359,8 @@ def test_runs_on_two_groupings_get_no_mean_and_no_pair(page, light, server, stor
     assert row.locator(".vl-score").inner_text() == "–" and not row.locator(".vl-picks *").count()
     row.get_by_role("button").click()
     expect(page.locator(".vl-part-table")).to_contain_text("95.0")  # each run keeps its score
+    visit(page, link)
+    assert "do not all have a mean" in page.inner_text(".vl-part-alert")
     assert not page.faults
 
 

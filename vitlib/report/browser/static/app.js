@@ -177,8 +177,11 @@ function mount(host, { ask, readAgain, linked, hideEmpty, patience = "" }) {
     const first = !state;
     state ??= fromQuery(linked ? location.search : "");
     const view = viewOf(data, state);
-    const stale = [[state.store, view.store.title], [state.a, view.a?.id], [state.b, view.b?.id]];
-    warn(first && stale.some(([asked, got]) => asked && asked !== got) && "The runs that this link names are not all here, so others are shown.");
+    const named = [[state.store, view.store.title], [state.a, view.a?.id], [state.b, view.b?.id]];
+    const lacking = named.filter(([asked, got]) => asked && asked !== got);
+    const meanless = ([asked]) => view.shown.some((each) => each.id === asked && !hasMean(each, view.score));
+    const why = lacking.every(meanless) ? "do not all have a mean" : "are not all here";
+    warn(first && lacking.length > 0 && `The runs that this link names ${why}, so others are shown.`);
     state.store = view.store.title; // if this store goes, say so, and do not slip to another
     refresh();
   }
