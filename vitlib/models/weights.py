@@ -27,7 +27,10 @@ _PRETRAINING = {
     "google/vit-base-patch16-224": "ImageNet-21k, then 1k",
     "facebook/dinov2-small": "LVD-142M, without labels",
     "microsoft/resnet-50": "ImageNet-1k",
-    "deit_small_patch16_224.fb_in1k": "ImageNet-1k",
+}
+_PRETRAINING_BY_TAG = {
+    **dict.fromkeys(("a1_in1k", "tv_in1k", "fb_in1k", "ms_in1k"), "ImageNet-1k"),
+    **dict.fromkeys(("fb_in22k_ft_in1k", "ms_in22k_ft_in1k"), "ImageNet-21k, then 1k"),
 }
 
 
@@ -69,8 +72,7 @@ class Weights:
     def pretraining(self) -> str:
         if self.file is None:
             return "none"
-        tag = self.name.rpartition(".")[2]
-        by_tag = "ImageNet-1k" if tag in ("a1_in1k", "tv_in1k") else "see the model card"
+        by_tag = _PRETRAINING_BY_TAG.get(self.name.rpartition(".")[2], "see the model card")
         return _PRETRAINING.get(self.name, by_tag)
 
 
