@@ -175,9 +175,9 @@ def test_cost_counts_only_the_missing_runs(tmp_path):
     assert seconds(tuned, load_runs(tmp_path))[1] == pytest.approx(3 * 100 * 404.352)
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("exp*")), ids=lambda p: p.stem)
-def test_the_published_speeds_cover_the_paper_profile(path):
-    conditions = experiment_of(path.stem, profile="paper", train=False).conditions
+@pytest.mark.parametrize("name", ["when", *sorted(p.stem for p in ROOT.glob("notebooks/exp*"))])
+def test_the_published_speeds_cover_the_paper_profile(name):
+    conditions = experiment_of(name, profile="paper", train=False).conditions
     timed = json.loads((ROOT / "results/speed.json").read_text())["seconds"]
     assert conditions and set(map(network, conditions)) <= set(timed)
 
