@@ -39,6 +39,7 @@ papermill notebooks/planted.ipynb -p data real -p profile laptop
 
 # KITTI with equal care for both
 papermill notebooks/kitti_fair.ipynb -p data real -p profile laptop -p size all
+papermill notebooks/kitti_fair.ipynb -p data real -p profile laptop -p task vehicle4 -p splits shuffled -p arms frozen,top -p shots 50
 
 # The lines above take the JPEG copy of CIFAR-10, and those below the lossless one.
 
