@@ -250,7 +250,8 @@ def _fairly(verdict: Verdict, found: list[Flaw]) -> Verdict:
     claim, recipes = verdict.claim, verdict.contrast.runs.query("mode != ''")["recipe"]
     ours = not claim.thesis and claim.level is None and (recipes != "thesis").any()
     word = "inconclusive" if ours and any(flaw.decides for flaw in found) else verdict.word
-    reason = " ".join(filter(None, [verdict.reason, *(flaw.words for flaw in found)]))
+    said = dict.fromkeys([verdict.reason, *(flaw.words for flaw in found)])
+    reason = " ".join(filter(None, said))
     marks = dict.fromkeys([*verdict.marks, *(flaw.mark for flaw in found)])
     return replace(verdict, word=word, reason=reason, marks=tuple(marks))
 
