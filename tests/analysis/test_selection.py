@@ -139,6 +139,13 @@ def test_an_under_trained_arm_supports_only_a_sources_claim(tiny, changes, reaso
     assert reason in ours.reason and ours.marks == theirs.marks == ("under-trained",) * bool(reason)
 
 
+def test_a_flaw_of_both_sides_of_one_backbone_is_said_once(tiny):
+    arms = [Transfer(tiny["cnn"], "CNN", "top", Recipe(lr=lr)) for lr in (0.1, 0.01)]
+    for each, scores in zip(arms, ([0.9, 0.925, 0.95], 0.6), strict=True):
+        store(task(), each, scores, loss=0.6)
+    assert Claim("k", "", *arms, task()).judge(load_runs()).reason.count("not fitted") == 1
+
+
 @pytest.mark.slow
 def test_an_under_trained_arm_confirms_no_verdict_of_ours(tiny):
     vit, cnn = Transfer(tiny["vit"], "ViT", "top"), Transfer(tiny["cnn"], "CNN", "top")
