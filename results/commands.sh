@@ -28,7 +28,7 @@ papermill notebooks/exp2_cifar.ipynb -p data real -p profile quick -p arms froze
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p backgrounds 8,4,2,1 -p readings none
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile paper -p seeds 5 -p backgrounds 8,1,4,2,64,32 -p readings none
 papermill notebooks/windows.ipynb -p data real -p profile paper
-papermill notebooks/exp5_components.ipynb -p data real -p profile paper -p seeds 5 -p backgrounds 16 -p heads none -p parts layer_norm,residual
+papermill notebooks/exp5_components.ipynb -p data real -p profile paper -p seeds 5 -p backgrounds 16 -p heads none -p parts layer_norm,residual,pos_encoding
 
 # LeNet on all digits, at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
