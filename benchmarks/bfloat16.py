@@ -13,10 +13,10 @@ from vitlib import load_runs
 from vitlib.analysis.contrasts import contrasts
 from vitlib.analysis.metrics import with_validation
 from vitlib.models.backbones import Backbone
-from vitlib.models.cpu import products, reusing_memory
+from vitlib.models.cpu import reusing_memory
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
-from vitlib.training.device import autocast, hardware, place
+from vitlib.training.device import computing, hardware, place
 
 CPU, BATCH = torch.device("cpu"), 16
 
@@ -28,17 +28,19 @@ def speed(name: str) -> None:
     images = torch.randint(256, (BATCH, 224, 224, 3), dtype=torch.uint8)
     cached = top.below(images)
 
-    def features(dtype: torch.dtype | None) -> None:
-        with torch.no_grad(), products(CPU, dtype), autocast(CPU, dtype):
+    def features(precision: str) -> None:
+        with torch.no_grad(), computing(CPU, precision):
             backbone.eval()(images)
 
-    def top_step(dtype: torch.dtype | None) -> None:
-        with products(CPU, dtype), autocast(CPU, dtype):
+    def top_step(precision: str) -> None:
+        with computing(CPU, precision):
             total = top.train()(cached).sum()
         total.backward()
 
     for work in (features, top_step):
-        rounds = [[timed(partial(work, each)) for each in (None, torch.bfloat16)] for _ in range(3)]
+        rounds = [
+            [timed(partial(work, each)) for each in ("float32", "bfloat16")] for _ in range(3)
+        ]
         full, half = (1000 * min(times) / BATCH for times in zip(*rounds, strict=True))
         print(f"{name}, {work.__name__}: {full:.0f} and {half:.0f} ms an image, {full / half:.1f}×")
 
@@ -46,7 +48,7 @@ def speed(name: str) -> None:
 def accuracy() -> None:
     runs = with_validation(load_runs(Path(__file__).parents[1] / "results"))
     for pair in contrasts(
-        runs, {"precision": "bfloat16"}, {"precision": "auto"}, "chosen_accuracy"
+        runs, {"precision": "bfloat16"}, {"precision": "float32"}, "chosen_accuracy"
     ):
         gaps = 100 * (pair.values[0] - pair.values[1])
         print(

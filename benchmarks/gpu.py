@@ -1,4 +1,4 @@
-"""On a GPU: vitlib's training beside a bare PyTorch step on a batch that is already there.
+"""On a GPU: an epoch of vitlib beside bare PyTorch steps on a batch that is already there.
 
 The weights are random and the images noise, since neither changes the speed.
 """
@@ -6,15 +6,29 @@ The weights are random and the images noise, since neither changes the speed.
 import copy
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 from common import cold
 from torch import nn
+from torchvision.transforms import v2
 
-from vitlib import Condition, Digits, Experiment, Images, LeNet, Settings, Transfer, make_dataset
+from vitlib import (
+    Condition,
+    Digits,
+    Experiment,
+    Images,
+    LeNet,
+    Recipe,
+    Settings,
+    Transfer,
+    make_dataset,
+)
+from vitlib.models.attention import attend, padded
+from vitlib.models.precision import faithfully
 from vitlib.progress import Progress
-from vitlib.training.device import hardware
+from vitlib.training.device import computing, hardware
 from vitlib.training.loop import Trainer
 from vitlib.training.run import set_up
 
@@ -33,22 +47,34 @@ def seconds(action: Callable[[], object]) -> float:
     return min(times[1:])
 
 
-def measure(name: str, condition: Condition) -> None:
+def layer(heads: int, width: int) -> None:
+    """Forward and backward, for 64 images of 28×28 positions."""
+    qkv = torch.randn(64, 784, 3, heads, width, device=GPU, requires_grad=True)
+
+    def passes(route: Callable[[torch.Tensor], torch.Tensor]) -> float:
+        return seconds(lambda: [torch.autograd.grad(route(qkv).sum(), qkv) for _ in range(20)])
+
+    ours, theirs = 50 * passes(attend), 50 * passes(padded)
+    print(f"{heads} heads of {width}: {ours:.2f} ms, fused {theirs:.2f}: {theirs / ours:.1f}×")
+
+
+def epoch(name: str, condition: Condition, mode: str = "scratch") -> None:
     (job,) = Experiment("benchmark", [condition], Settings(1, 1, data="synthetic")).jobs
-    setup, size = set_up(job, GPU), job.spec.recipe.batch_size
-    train, trainer = setup.parts(job)[0], Trainer(setup.model, job.spec.recipe, GPU)
-    bare, labels = copy.deepcopy(setup.model).train(), train.labels[:size].to(GPU)
+    job = replace(job, spec=replace(job.spec, mode=mode))
+    setup, recipe, precision = set_up(job, GPU), job.spec.recipe, job.spec.precision
+    train, trainer = setup.parts(job)[0], Trainer(setup.model, recipe, GPU, precision)
+    size, bare = recipe.batch_size, copy.deepcopy(setup.model).train()
     inputs = train.inputs(torch.arange(size, device=train.labels.device))
-    is_sgd = job.spec.recipe.optimizer == "sgd"
+    labels = train.labels[:size].to(GPU)
     optimizer = (
         torch.optim.SGD(bare.parameters(), 0.001, 0.9)
-        if is_sgd
+        if recipe.optimizer == "sgd"
         else torch.optim.Adam(bare.parameters(), fused=True)
     )
 
     def steps() -> None:
         for _ in range(len(train) // size):
-            with torch.autocast("cuda", torch.bfloat16):
+            with computing(GPU, precision):
                 loss = nn.functional.cross_entropy(bare(inputs), labels)
             loss.backward()
             optimizer.step()
@@ -56,21 +82,30 @@ def measure(name: str, condition: Condition) -> None:
 
     ours = len(train) / seconds(lambda: trainer._train(train, 0, 1, Progress("", 10**9)))
     theirs = len(train) // size * size / seconds(steps)
-    print(
-        f"{name}: {ours:,.0f} images a second, bare {theirs:,.0f}: {ours / theirs:.2f}×", flush=True
-    )
+    rates = f"{ours:,.0f} images a second, bare {theirs:,.0f}"
+    print(f"{name}, {precision}: {rates}: {ours / theirs:.2f}×", flush=True)
 
 
+@faithfully()
 def main() -> None:
-    print(hardware(GPU), torch.__version__)
+    print(hardware(GPU), torch.__version__, f"{torch.get_num_threads()} cores")
+    for heads, width in ((1, 6), (1, 16), (4, 4), (16, 1)):
+        layer(heads, width)
     rng = np.random.default_rng(0)
-    pixels = rng.integers(0, 256, (1000, 224, 224, 3), np.uint8)
-    photos = Images(make_dataset("noise", pixels, rng.integers(0, 4, 1000)))
+    pixels = rng.integers(0, 256, (2000, 224, 224, 3), np.uint8)
+    photos = Images(make_dataset("noise", pixels, rng.integers(0, 4, 2000)))
+    crop = v2.Compose([v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()])
     with cold():
-        for arm in (LeNet("Conv2d"), LeNet("Mha2d"), LeNet("Mha2d", window=3)):
-            measure(f"LeNet, {arm.layer}, window {arm.window}", Condition(Digits(), arm))
-        for model, family in (("resnet50", "CNN"), ("vit_base_patch16_224", "ViT")):
-            measure(model, Condition(photos, Transfer(model, family, "scratch", "thesis")))
+        for arm in (LeNet("Conv2d"), LeNet("Mha2d")):
+            epoch(f"LeNet, {arm.layer}", Condition(Digits(), arm))
+        vit = Transfer("vit_base_patch16_224", "ViT", "scratch", "thesis")
+        cnn = Transfer("resnet50", "CNN", "scratch", "thesis")
+        epoch("ViT-B/16", Condition(photos, vit))
+        epoch("ResNet-50", Condition(photos, cnn))
+        epoch("ResNet-50, top quarter", Condition(photos, cnn), "top")
+        for name, augment in (("crop and flip", crop), ("RandAugment", v2.RandAugment())):
+            changed = replace(cnn, recipe=Recipe("sgd", augment=augment))
+            epoch(f"ResNet-50, {name}", Condition(photos, changed))
 
 
 if __name__ == "__main__":

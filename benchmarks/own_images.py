@@ -31,8 +31,8 @@ from vitlib.models.backbones import Head
 from vitlib.models.weights import resolve
 from vitlib.own.comparison import CNN, VIT
 from vitlib.training.features import extractor
+from vitlib.training.feed import Examples
 from vitlib.training.logistic import fit_logistic
-from vitlib.training.loop import Examples
 
 SIDE, TESTS = 96, 1000  # for quality
 

@@ -136,15 +136,13 @@ def fake_record(store, seed, accuracy, *, about=None, settings=None, result=None
 
 def notebook_space(notebook, until="experiment.run()", **parameters):
     """A notebook's names after its code has run, in this process, up to the line with ``until``."""
-    import nbformat
-
     space = {"In": []}
-    for cell in nbformat.read(ROOT / "notebooks" / f"{notebook}.ipynb", 4).cells:
-        if cell.cell_type == "code":
-            lines = cell.source.splitlines()
+    for cell in json.loads((ROOT / "notebooks" / f"{notebook}.ipynb").read_bytes())["cells"]:
+        if cell["cell_type"] == "code":
+            lines = "".join(cell["source"]).splitlines()
             stop = next((i for i, line in enumerate(lines) if until and until in line), None)
             sources = ["\n".join(lines[:stop])]
-            if "parameters" in cell.metadata.get("tags", []):  # as papermill injects them
+            if "parameters" in cell["metadata"].get("tags", []):  # as papermill injects them
                 sources.append(
                     "# Parameters\n" + "".join(f"{k} = {v!r}\n" for k, v in parameters.items())
                 )

@@ -12,8 +12,8 @@ from vitlib.models.backbones import Backbone, Classifier, Head
 from vitlib.models.familiar import Familiar
 from vitlib.models.heat import heat_map
 from vitlib.models.weights import resolve
+from vitlib.training.feed import Examples
 from vitlib.training.logistic import fit_logistic
-from vitlib.training.loop import Examples
 
 WIDTH = 60
 

@@ -1,31 +1,55 @@
 """What only a CUDA device can show. Nothing here needs a download."""
 
 import copy
+import gc
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torchvision.transforms import v2
 
 from helpers import class_folders, experiment_of
 from literal_mha2d import literal
-from vitlib import LeNet, Mha2d, Recipe, compare, load_model, load_runs
+from vitlib import (
+    Condition,
+    Digits,
+    Experiment,
+    Images,
+    LeNet,
+    Mha2d,
+    Recipe,
+    Settings,
+    Transfer,
+    compare,
+    load_model,
+    load_runs,
+)
+from vitlib.models import attention
 from vitlib.models.lenet import lenet
+from vitlib.models.precision import faithfully
 from vitlib.runs.spec import Fitting
 from vitlib.runs.store import Store
-from vitlib.training import device, loop
-from vitlib.training.loop import Examples, Trainer
+from vitlib.training import loop
+from vitlib.training.feed import Examples
+from vitlib.training.loop import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 GPU, CPU = torch.device("cuda:0"), torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def as_runs_compute():
+    with faithfully():
+        yield
 
 
 def error(ours, truth):
     return ((ours.cpu().double() - truth.cpu()).norm() / truth.norm()).item()
 
 
-@pytest.mark.parametrize("half, tolerance", [(False, 5e-3), (True, 3e-2)])
+@pytest.mark.parametrize("half, tolerance", [(False, 2e-5), (True, 3e-2)])
 @pytest.mark.parametrize("width, heads", [(6, 1), (6, 6), (16, 1), (16, 4)])
 def test_mha2d_matches_the_literal_layer(width, heads, half, tolerance):
     torch.manual_seed(0)
@@ -61,21 +85,24 @@ def test_local_attention_is_as_on_a_cpu(window):
     ours, theirs = layer.to(GPU)(x.to(GPU)), exact(x.double())
     ours.square().sum().backward()
     theirs.square().sum().backward()
-    assert error(ours, theirs) < 5e-3
-    assert error(layer.qkv.weight.grad, exact.qkv.weight.grad) < 5e-3
+    assert error(ours, theirs) < 2e-5
+    assert error(layer.qkv.weight.grad, exact.qkv.weight.grad) < 2e-5
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
-@pytest.mark.parametrize("arm", [LeNet("Conv2d"), LeNet("Mha2d", window=3, pos_encoding=True)])
-def test_a_replayed_step_is_a_plain_one(arm, optimizer):
+@pytest.mark.parametrize(
+    "arm", [LeNet("Conv2d"), LeNet("Mha2d"), LeNet("Mha2d", window=3, pos_encoding=True)]
+)
+def test_a_replayed_step_is_a_plain_one(arm, optimizer, monkeypatch):
     """The rate changes in every epoch, and the last batch is short."""
     torch.manual_seed(0)
     x, labels = torch.rand(200, 3, 20, 20, device=GPU), torch.randint(10, (200,), device=GPU)
     examples, model = Examples(lambda i: x[i], labels), lenet(arm.layer, 20, arm.options)
     recipe = Recipe(optimizer, 0.003, "cosine", 16).fitting(4)
-    replayed, plain = (Trainer(copy.deepcopy(model), recipe, GPU) for _ in range(2))
-    assert replayed.step != replayed._step
-    plain.step = plain._step
+    replayed = Trainer(copy.deepcopy(model), recipe, GPU)
+    monkeypatch.setattr(loop, "replayed", lambda step, _: step)
+    plain = Trainer(copy.deepcopy(model), recipe, GPU)
+    assert (replayed.step.__name__, plain.step.__name__) == ("replay", "step")
     for trainer in (replayed, plain):
         trainer.fit(examples, examples, 0)
     start, ours, theirs = (
@@ -83,6 +110,54 @@ def test_a_replayed_step_is_a_plain_one(arm, optimizer):
         for m in (model, replayed.model, plain.model)
     )
     assert error(ours - start, (theirs - start).double()) < 0.1
+
+
+@pytest.mark.parametrize(
+    "tokens, heads, width", [(784, 1, 6), (100, 1, 16), (4, 16, 1), (36, 4, 4)]
+)
+@pytest.mark.parametrize("spread", [1, 30])
+def test_the_kernel_gives_the_stored_scores_answer_every_time(tokens, heads, width, spread):
+    kernel = pytest.importorskip("vitlib.models.cuda_kernel").Attention.apply
+    torch.manual_seed(0)
+    qkv = (spread * torch.randn(3, tokens, 3, heads, width, device=GPU)).requires_grad_()
+    exact, push = qkv.detach().double().requires_grad_(), torch.randn_like(qkv[:, :, 0])
+    ours, theirs = kernel(qkv), attention.with_weights(exact)[0]
+    grads = [torch.autograd.grad(*x, push)[0] for x in ((ours, qkv), (kernel(qkv), qkv))]
+    assert error(ours, theirs) < 2e-6 * spread**2 and torch.equal(*grads)
+    assert error(grads[0], torch.autograd.grad(theirs, exact, push.double())[0]) < 4e-6 * spread**2
+    assert torch.equal(attention.attend(qkv), ours)
+
+
+def test_very_low_scores_leave_mixed_gradients_finite():
+    torch.backends.cuda.enable_cudnn_sdp(True)  # as it is for a user of the layer alone
+    qkv = torch.randn(2, 576, 3, 1, 16, device=GPU, dtype=torch.bfloat16)
+    qkv[:, :, 0, :, 0], qkv[:, :, 1, :, 0] = 22, -22
+    attention.attend(qkv.requires_grad_(), 24, 7).sum().backward()
+    assert qkv.grad.isfinite().all()
+
+
+def test_finished_runs_leave_the_device_without_the_collector():
+    def held_after(seeds):
+        Experiment("test", [Condition(Digits(size=400), LeNet("Conv2d"))], Settings(seeds, 2)).run()
+        return torch.cuda.memory_allocated()
+
+    gc.collect()
+    gc.disable()
+    try:
+        assert held_after(2) == held_after(5)
+    finally:
+        gc.enable()
+
+
+def test_workers_augment_as_a_cpu_does(tiny, tmp_path, monkeypatch):
+    crop = v2.RandomResizedCrop(32)
+    arm = Transfer(tiny["cnn"], "CNN", "top", Recipe(augment=crop), precision="float32")
+    for where in ("cpu", "cuda:0"):
+        monkeypatch.setenv("VITLIB_RUNS", str(tmp_path / where[:4]))
+        task = Images("cifar10", size=200, image_size=32)
+        Experiment("test", [Condition(task, arm)], Settings(1, 2, device=where)).run()
+    losses = (load_runs(tmp_path / name)["curves"][0]["train_loss"] for name in ("cpu", "cuda"))
+    np.testing.assert_allclose(*losses, rtol=1e-3)
 
 
 def test_a_checkpoint_moves_between_cpu_and_gpu(tmp_path):
@@ -99,11 +174,11 @@ def test_a_checkpoint_moves_between_cpu_and_gpu(tmp_path):
     np.testing.assert_allclose(moved.val_loss, fit(CPU, 4).val_loss, rtol=0.005)
 
 
-@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
 def test_every_arm_learns_as_on_a_cpu(tiny, tmp_path, monkeypatch, precision):
     """float16, with loss scaling, is what GPUs from before Ampere get."""
-    for module in (device, loop):
-        monkeypatch.setattr(module, "half_precision", lambda d, _: precision if d == GPU else None)
+    chosen = {"cpu": "float32", "cuda:0": precision}
+    monkeypatch.setattr("vitlib.training.device.mixed_precision", chosen.get)
     for where in ("cpu", "cuda:0"):
         monkeypatch.setenv("VITLIB_RUNS", str(tmp_path / where[:4]))
         options = {"profile": "quick", "seeds": 1, "epochs": 2, "device": where}
@@ -112,8 +187,13 @@ def test_every_arm_learns_as_on_a_cpu(tiny, tmp_path, monkeypatch, precision):
         study.finish()
     cpu, gpu = (load_runs(tmp_path / name) for name in ("cpu", "cuda"))
     assert len(gpu) == 5 and set(gpu["hardware"]) == {torch.cuda.get_device_name(GPU)}
-    losses = [[curves["train_loss"] for curves in runs["curves"]] for runs in (gpu, cpu)]
-    np.testing.assert_allclose(*losses, rtol=0.03)
+    assert list(gpu["precision"]) == [
+        "float32" if x == "frozen" else precision for x in gpu["mode"]
+    ]
+    assert list(gpu["run_id"] == cpu["run_id"]) == list(gpu["precision"] == "float32")
+    losses = np.array([[curves["train_loss"] for curves in runs["curves"]] for runs in (gpu, cpu)])
+    np.testing.assert_allclose(*losses, rtol=0.03)  # dropout draws differently there
+    np.testing.assert_allclose(*losses[:, gpu["mode"] == "frozen"], rtol=2e-4)
 
 
 def test_digits_with_two_workers_and_a_dry_run(capsys):

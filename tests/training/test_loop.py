@@ -9,7 +9,8 @@ from vitlib.errors import VitlibError
 from vitlib.runs.spec import Fitting
 from vitlib.training import loop
 from vitlib.training.digits import _two_queries
-from vitlib.training.loop import Diverged, Examples, Trainer
+from vitlib.training.feed import Examples
+from vitlib.training.loop import Diverged, Trainer
 from vitlib.training.network import network_setup
 
 CPU, META = torch.device("cpu"), torch.device("meta")

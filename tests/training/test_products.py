@@ -10,7 +10,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from vitlib.models import cpu
 from vitlib.models.cpu import AsConvolutions, Widened
 from vitlib.runs.spec import Fitting
-from vitlib.training.loop import Examples, Trainer
+from vitlib.training.feed import Examples
+from vitlib.training.loop import Trainer
 
 CPU = torch.device("cpu")
 
@@ -71,7 +72,7 @@ def test_without_the_instructions_no_product_of_the_loop_is_left_in_bfloat16(bui
     monkeypatch.setattr(cpu, "_instructions", set)
     model, inputs = build()
     labels = torch.zeros(8, dtype=torch.long)
-    trainer = Trainer(model, Fitting("test", "sgd", 0.01, 1, 4), CPU, bfloat16=True)
+    trainer = Trainer(model, Fitting("test", "sgd", 0.01, 1, 4), CPU, "bfloat16")
     with Products() as products:
         trainer.step(inputs, labels)
         trainer.logits(Examples(inputs.__getitem__, labels))

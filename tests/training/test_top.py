@@ -176,7 +176,7 @@ def test_bfloat16_is_another_run_that_stays_close_to_float32(job, mode):
         setup = transfer_setup(each, CPU)
         val = setup.parts(each)[1]
         fit(each, setup, CPU, None)
-        trainer = Trainer(setup.model, each.spec.recipe, CPU, each.spec.bfloat16)
+        trainer = Trainer(setup.model, each.spec.recipe, CPU, each.spec.precision)
         found.append((val.inputs(torch.arange(4)), trainer.logits(val)))
     (inputs, exact), (rounded_inputs, rounded) = found
     assert torch.equal(inputs, rounded_inputs) == (mode == "regular")

@@ -19,7 +19,8 @@ from vitlib.models.weights import resolve
 from vitlib.runs.profiles import TRANSFER
 from vitlib.runs.spec import Fitting
 from vitlib.training.features import Extractor
-from vitlib.training.loop import Examples, Trainer
+from vitlib.training.feed import Examples
+from vitlib.training.loop import Trainer
 from vitlib.training.run import set_up
 
 CPU = torch.device("cpu")

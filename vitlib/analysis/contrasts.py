@@ -129,6 +129,12 @@ def _conditions(
     return found
 
 
+def _computed_alike(a: pd.DataFrame, b: pd.DataFrame) -> bool:
+    """In one precision, or each in its default: on CUDA, frozen and fine-tuned arms differ."""
+    same = set(a["precision"]) == set(b["precision"])
+    return same or bool(a["auto_precision"].all() and b["auto_precision"].all())
+
+
 def contrasts(
     runs: pd.DataFrame,
     a: Any,
@@ -147,11 +153,13 @@ def contrasts(
     if "model" in pinned(a) & pinned(b):  # each arm settles these, though it may not name them
         free |= {"batch_size", "batch_norm", "precision"}
     free = _with_followers({*free, *loose, *pinned(a), *pinned(b)})
-    shared = [key for key in (*SETTING, *DEFAULTS, "family", "mode", "model") if key not in free]
+    others = (*SETTING, *DEFAULTS, "family", "mode", "model")
+    shared = [key for key in others if key not in {*free, "precision"}]
     shared += ["hardware"] if metric == "train_seconds" else []
     firsts = _conditions(runs, a, shared, metric)
     if a is b:
         return [Contrast(x, x, metric) for alike in firsts.values() for x in alike if len(x)]
     seconds = _conditions(runs if of_b is None else of_b, b, shared, metric)
     pairs = ((x, y) for key, alike in firsts.items() for x in alike for y in seconds.get(key, ()))
+    pairs = (pair for pair in pairs if "precision" in free or _computed_alike(*pair))
     return [found for pair in pairs if (found := Contrast.of(*pair, metric)).n]

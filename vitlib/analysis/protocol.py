@@ -17,7 +17,7 @@ from vitlib.runs.spec import Where
 def departures(runs: pd.DataFrame, protocol: Sequence[Where]) -> list[str]:
     """How these runs differ from the protocol's conditions on the publisher's data."""
     rows = runs.drop_duplicates(["setting", "arm"]).to_dict("records")
-    caveats = [run["precision"] for run in rows if run["precision"] == "bfloat16"]
+    caveats = [run["precision"] for run in rows if run["precision"] != "float32"]
     caveats += [run["caveat"] for run in rows if run["caveat"]]
     if not protocol:
         return list(dict.fromkeys(caveats))

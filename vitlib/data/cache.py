@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from vitlib.errors import VitlibError
 from vitlib.files import cache_dir, digest, locked, write_text
 from vitlib.progress import Progress
 
@@ -57,7 +59,7 @@ def file_keys(root: Path, paths: Sequence[Path]) -> list[bytes]:
 
 
 class RowCache:
-    """An append-only file of equal-sized arrays, read through a memory map.
+    """An append-only file of equal-sized arrays.
 
     A row exists once its key does, and keys are written after their rows reach the disk, so a
     killed writer leaves nothing that could be taken for whole.
@@ -103,6 +105,13 @@ class RowCache:
             return
         with locked(self.folder / "lock"):
             todo = self.missing(keys)
+            size, free = len(todo) * self._row_bytes, shutil.disk_usage(self.folder).free
+            if size > free:
+                raise VitlibError(
+                    f"The cache needs {size / 1e9:.1f} GB in {cache_dir()} ({label}), which has "
+                    f"{free / 1e9:.1f} GB free. Set VITLIB_CACHE to a larger disk, or use fewer or "
+                    "smaller images."
+                )
             progress = Progress(label, len(todo))
             for chunk in chunks(todo, 64):
                 self._append([keys[i] for i in chunk], compute(chunk))
@@ -128,10 +137,17 @@ class RowCache:
         self._index.update({key: self._count + i for i, key in enumerate(keys)})
         self._count += len(keys)
 
-    def read(self, keys: Sequence[bytes]) -> np.ndarray:
-        # Mapped per call, so that pages once read do not stay in this process's memory.
-        rows = np.memmap(self._rows, self.dtype, "r", shape=(self._count, *self.shape))
-        return np.asarray(rows[[self._index[key] for key in keys]])
+    def read(
+        self, keys: Sequence[bytes], out: np.ndarray | None = None, start: int = 0
+    ) -> np.ndarray:
+        """The rows; or as many of each one's values, from ``start`` on, as ``out`` has room for."""
+        out = np.empty((len(keys), *self.shape), self.dtype) if out is None else out
+        with self._rows.open("rb") as file:
+            for key, row in zip(keys, out[:, None], strict=True):
+                file.seek(self._index[key] * self._row_bytes + start * self.dtype.itemsize)
+                if file.readinto(row) < row.nbytes:
+                    raise VitlibError(f"{self.folder} was emptied meanwhile. Repeat the command.")
+        return out
 
 
 def chunks(items: Sequence[T], size: int) -> Iterator[list[T]]:

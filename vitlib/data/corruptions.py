@@ -3,14 +3,14 @@
 import io
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 from pydantic import Field
 
-from vitlib.data.cache import content_key
-from vitlib.data.dataset import Dataset, Pixels
+from vitlib.data.cache import content_key, in_threads
+from vitlib.data.dataset import Dataset, Pixels, pixel_cache
 from vitlib.data.images import resized
 from vitlib.data.samples import Random
 from vitlib.identity import transform_id
@@ -28,9 +28,13 @@ class Corruption:
         raise NotImplementedError
 
     @property
+    def _is_ours(self) -> bool:
+        """A user's may be edited, and need not be safe in threads."""
+        return type(self).apply.__module__ == __name__
+
+    @property
     def identity(self) -> str:
-        own = type(self).apply.__module__ != __name__  # the user's, which they may edit
-        return transform_id(self) if own else repr(self)
+        return repr(self) if self._is_ours else transform_id(self)
 
     def of(self, data: Dataset) -> Dataset:
         clean = data.take(np.arange(0, len(data), self.every))
@@ -86,11 +90,15 @@ class _Corrupted:
         return Image.fromarray(self.pixels(np.array([index]), 224)([0])[0])
 
     def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
-        clean = self.clean.pixels(image_size)
+        """Each is corrupted once, for all models."""
+        clean, cache = self.clean.pixels(image_size), pixel_cache(image_size)
+        keys = [self.keys[row] for row in rows]
 
-        def corrupt(row: int) -> np.ndarray:
-            image = Image.fromarray(resized(Image.fromarray(clean([row])[0]), image_size))
-            rng = Random(list(self.keys[row]))
-            return resized(self.corruption.apply(image, rng).convert("RGB"), image_size)
+        def corrupt(position: int) -> np.ndarray:
+            pixels = resized(Image.fromarray(clean([rows[position]])[0]), image_size)
+            image = self.corruption.apply(Image.fromarray(pixels), Random(list(keys[position])))
+            return resized(image.convert("RGB"), image_size)
 
-        return lambda positions: np.stack([corrupt(rows[i]) for i in positions])
+        each: Any = in_threads if self.corruption._is_ours else map
+        cache.fill(keys, lambda chunk: np.stack([*each(corrupt, chunk)]), "corrupting images")
+        return lambda positions: cache.read([keys[i] for i in positions])

@@ -42,7 +42,7 @@ class Pictures(Protocol):
 
 
 class FileImages:
-    """Images in files; each is decoded once per size, into a memory-mapped cache."""
+    """Images in files; each is decoded once per size, into a cache on disk."""
 
     def __init__(self, root: Path, paths: Sequence[Path], native: int | None = None) -> None:
         self.root, self.paths, self.native = root, list(paths), native

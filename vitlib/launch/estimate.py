@@ -10,6 +10,7 @@ import torch
 
 from vitlib.data.splits import Split
 from vitlib.files import digest
+from vitlib.models.precision import faithfully
 from vitlib.progress import duration, say
 from vitlib.runs.spec import Job
 from vitlib.runs.store import CHECKPOINT, MODEL, Store
@@ -31,13 +32,14 @@ def _timed(action: Callable[[], object], device: torch.device) -> float:
     return (clock(device) - start) / calls
 
 
+@faithfully()
 def per_image(job: Job, device: torch.device) -> tuple[float, float]:
     """Seconds to train on one image and to evaluate one, measured on one batch."""
     rows = job.split.train[: job.spec.recipe.batch_size]
     own = np.arange(len(rows))
     job = replace(job, dataset=job.dataset.take(rows), split=Split(own, own, own))
     setup = set_up(job, device)
-    trainer = Trainer(setup.model, job.spec.recipe, device, job.spec.bfloat16)
+    trainer = Trainer(setup.model, job.spec.recipe, device, job.spec.precision)
     batch = setup.parts(job)[0]
     trainer.model.train()
     inputs = partial(batch.inputs, torch.tensor(own, device=batch.labels.device))

@@ -25,6 +25,7 @@ def unfinished(jobs: Sequence[Job], store: Store) -> list[Job]:
     """Jobs without a whole record. Finished ones lose what a killed process left."""
     todo = []
     for run_id, job in {job.spec.run_id: job for job in jobs}.items():
+        store.refile(job.spec)
         if not store.is_done(job):
             todo.append(job)
         elif store.is_littered(run_id):

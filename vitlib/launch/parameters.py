@@ -125,10 +125,9 @@ class Parameters:
         """Each mode of ``arms`` for each family; ``thesis`` is five arms, without a scratch ViT."""
         arms = changes.pop("mode", self.arms)
         five = arms == "thesis"
+        own = {"recipe": self.recipe, "precision": self.precision} | changes
         return [
-            Transfer(
-                getattr(self, family.lower()), family, mode, **{"recipe": self.recipe} | changes
-            )
+            Transfer(getattr(self, family.lower()), family, mode, **own)
             for mode in modes("all" if five else arms)
             for family in families or ("ViT", "CNN")
             if not five or (family, mode) != ("ViT", "scratch")

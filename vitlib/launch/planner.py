@@ -9,6 +9,7 @@ from vitlib.errors import VitlibError
 from vitlib.files import runs_dir
 from vitlib.models.weights import resolve
 from vitlib.progress import say
+from vitlib.runs.arms import Arm, Transfer
 from vitlib.runs.conditions import Condition, make_job
 from vitlib.runs.frame import load_with_failures
 from vitlib.runs.identity import goes_by_name
@@ -31,12 +32,30 @@ class Planner:
     def jobs(self, condition: Condition) -> list[Job]:
         settings, draws = self.settings, self.draws(condition.data, *condition.data.asked.values())
         shape = (len(draws[0].data.classes), draws[0].image_size)
-        arm = condition.arm.learner(*shape, condition.epochs or settings.epochs, self._resolve)
+        model = self._settled(condition.arm)
+        arm = model.learner(*shape, condition.epochs or settings.epochs, self._resolve)
         if arm.former not in ("", arm.identity):
             arm = self._as_stored(arm)
         jobs = (make_job(d, arm, n, self.experiment, settings.profile) for n, d in enumerate(draws))
         wishes: Where = {"asked": condition.data.asked, "keep_model": settings.keep_models}
         return [replace(job, **wishes, on_epoch=settings.on_epoch) for job in jobs]
+
+    def _settled(self, arm: Arm) -> Arm:
+        if not isinstance(arm, Transfer):
+            return arm
+        if arm.precision == "float16" and self.settings.train and self._mixed() == "float32":
+            raise VitlibError("The precision float16 needs CUDA. Use bfloat16 or float32.")
+        return arm.settled(self._mixed)
+
+    def _mixed(self) -> str:
+        settings = self.settings
+        if not settings.train:
+            return "float32"
+        if settings.executor == "slurm":  # whose GPUs cannot be seen from here
+            return "bfloat16" if settings.slurm_gpus and settings.device != "cpu" else "float32"
+        from vitlib.training.device import mixed_precision
+
+        return mixed_precision(settings.device)
 
     def _as_stored(self, arm: Learner) -> Learner:
         """With its former id, if the store holds its runs under that."""

@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import functional
 
+from vitlib.models.precision import without_cudnn_attention
 from vitlib.models.threads import share
 
 MAX_KERNEL_WIDTH = 16  # wider heads go to PyTorch's own fused attention
@@ -33,8 +35,20 @@ def attend(qkv: Tensor, columns: int = 0, window: int | None = None) -> Tensor:
 
 
 def fused(qkv: Tensor, mask: Tensor | None = None, scale: float | None = None) -> Tensor:
+    if not torch.jit.is_scripting() and qkv.is_cuda and _is_eager(qkv):
+        return _fused_without_cudnn(qkv, mask, scale)
+    return _fused(qkv, mask, scale)
+
+
+def _fused(qkv: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
     q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()
     return functional.scaled_dot_product_attention(q, k, v, mask, scale=scale).transpose(1, 2)
+
+
+@torch.jit.unused
+def _fused_without_cudnn(qkv: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+    with without_cudnn_attention():
+        return _fused(qkv, mask, scale)
 
 
 def padded(qkv: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -96,11 +110,32 @@ def _is_eager(qkv: Tensor) -> bool:
 @torch.jit.unused
 def _suits_kernel(qkv: Tensor, window: int | None) -> bool:
     fits = window is not None or qkv.shape[-1] <= MAX_KERNEL_WIDTH
-    return _is_eager(qkv) and fits and qkv.is_cpu and qkv.dtype == torch.float32 and qkv.numel() > 0
+    if not (_is_eager(qkv) and fits and qkv.dtype == torch.float32 and qkv.numel() > 0):
+        return False
+    if qkv.is_cuda:
+        return window is None and qkv.shape[1] % 4 == 0 and _has_triton(qkv.device)
+    return qkv.is_cpu
+
+
+@cache
+def _has_triton(device: torch.device) -> bool:
+    """It comes with PyTorch on Linux, and needs a C compiler, Python's headers and a recent GPU."""
+    try:
+        from vitlib.models.cuda_kernel import Attention
+
+        with torch.no_grad():
+            Attention.apply(torch.zeros(1, 4, 3, 1, 1, device=device, dtype=torch.float32))
+    except Exception:  # each of those lacks in its own way
+        return False
+    return True
 
 
 @torch.jit.unused
 def _by_kernel(qkv: Tensor, columns: int, window: int | None) -> Tensor:
+    if qkv.is_cuda:
+        from vitlib.models.cuda_kernel import Attention
+
+        return Attention.apply(qkv)
     return _Kernel.apply(qkv) if window is None else _WindowKernel.apply(qkv, columns, window)
 
 

@@ -26,6 +26,7 @@ from vitlib.models.familiar import Familiar
 from vitlib.models.frozen import quickest
 from vitlib.models.graph import Graph, to_graph
 from vitlib.models.names import State, lasting, present
+from vitlib.models.precision import faithfully
 from vitlib.models.weights import Weights, resolve
 from vitlib.progress import Progress, say
 
@@ -80,11 +81,13 @@ class SavedModel(Classifier):
         return next(self.parameters(), torch.zeros(()))
 
     @torch.no_grad()
+    @faithfully()
     def chances(self, features: Tensor) -> np.ndarray:
         logits = self.head(features.to(self._like)) / self.temperature
         return logits.softmax(1).cpu().numpy()
 
     @torch.no_grad()
+    @faithfully()
     def _features(self, images: Sequence[Image]) -> Tensor:
         def pixels(path: Image) -> np.ndarray:
             return resized(open_rgb(Path(path), self.scale), self.side)

@@ -131,12 +131,13 @@ def compare(
     changed |= {"arms": ",".join(chosen_modes)} if "arms" in changed else {}
     changed["model"] = changed.pop("models")
 
+    from vitlib.models.precision import faithfully
     from vitlib.training.chance import callers_chance
-    from vitlib.training.device import choose_devices
+    from vitlib.training.device import choose_devices, mixed_precision
 
     store, devices = Store(target), choose_devices(device)
     design = Design(data, parts, options, metric == "balanced", recipe == "tuned", learning_curve)
-    design = design.continuing(planned, store)
+    design = replace(design, mixed=mixed_precision(device)).continuing(planned, store)
     jobs = [job for arm in planned for share in design.shares for job in design.jobs(arm, share)]
     if todo := unfinished(jobs, store):
         prepare(todo)
@@ -146,7 +147,7 @@ def compare(
     if compared is None:
         require_finished(jobs, store)
     assert compared is not None
-    with disk_errors(), callers_chance():
+    with disk_errors(), callers_chance(), faithfully():
         result = _conclude(compared, holdout, devices[0], root, changed)
     say(f"\n{result.verdict}\n\nReport: {result.report}")
     require_finished(jobs, store)

@@ -68,6 +68,7 @@ class Design:
     balanced: bool
     logistic: bool  # frozen arms get a logistic regression, and not a head trained in epochs
     learning_curve: bool
+    mixed: str = "float32"  # the precision in which the devices fine-tune
 
     @property
     def shares(self) -> tuple[float, ...]:
@@ -103,7 +104,8 @@ class Design:
         side = options["image_size"]
         shared = ("folds", round(1 / options["folds"], 4), f"{len(data):,} images", side)
         draw = Draw(data, split, data.fingerprint, *shared, options=extras, together=data.groups)
-        learner = Transfer(arm.given, arm.family, arm.mode, options["recipe"]).learner(
+        model = Transfer(arm.given, arm.family, arm.mode, options["recipe"])
+        learner = model.settled(lambda: self.mixed).learner(
             len(data.classes), side, options["epochs"], lambda *_: arm.weights
         )
         recipe = learner.fitting

@@ -167,7 +167,7 @@ def _remarks(verdict: Verdict, checks: Mapping[str, str]) -> str:
 def _setting(contrast: Contrast) -> str:
     used = contrast.runs
     models = " and ".join(dict.fromkeys(name.rpartition("/")[2] for name in used["model"]))
-    half = ", bfloat16" * bool((used["precision"] == "bfloat16").any())
+    half = "".join(f", {name}" for name in used["precision"].unique() if name != "float32")
     seeds = f"{contrast.n} seed{'s' * (contrast.n != 1)}"
     runs = f"{models}, {used['image_size'].iloc[0]} px{half}, {seeds}"
     return "; ".join([runs, *filter(None, used["caveat"].unique())])

@@ -16,7 +16,7 @@ from vitlib.runs.recipes import Recipe, RecipeName, digits_recipe, transfer_reci
 from vitlib.runs.spec import Learner, Where
 from vitlib.values import Count, Positive, value
 
-Precision = Literal["auto", "bfloat16"]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 Find = Callable[[str, bool], Weights]  # a backbone's files, by its name and whether pretrained
 Name = Annotated[str, Field(min_length=1)]
 
@@ -56,8 +56,8 @@ class Transfer:
 
     ``mode`` says what trains: the head alone (``frozen``), also the ``top`` quarter of the layers,
     everything (``regular``), or everything from ``scratch``. ``batch_norm="train"`` leaves a frozen
-    backbone's BatchNorm in training mode. The ``auto`` precision is float32, and mixed on CUDA;
-    ``bfloat16`` is mixed on any device.
+    backbone's BatchNorm in training mode. The ``auto`` precision is float32, except that on CUDA a
+    backbone's own layers train in mixed precision, which makes another run.
     """
 
     model: str
@@ -87,6 +87,13 @@ class Transfer:
         name = folder.resolve().name if folder.is_dir() else self.model.removeprefix("timm/")
         own = {"model": name, "family": self.family, "mode": self.mode, "lr_scale": self.lr_scale}
         return own | self.options | _recipe_where(self.recipe)
+
+    def settled(self, mixed: Callable[[], str]) -> "Transfer":
+        """With the precision that will run. ``mixed`` gives the devices' own for fine-tuning."""
+        if self.precision != "auto":
+            return self
+        chosen: Any = "float32" if MODES[self.mode].head_only else mixed()
+        return replace(self, precision=chosen)
 
     def learner(self, classes: int, side: int, epochs: int, find: Find) -> Learner:
         mode = MODES[self.mode]

@@ -14,7 +14,7 @@ DEFAULTS: Where = {
     **Digits().options,
     **Images("mnist").options,
     **LeNet("Mha2d").options,
-    **Transfer("", "CNN").options,
+    **Transfer("", "CNN", precision="float32").options,
 }
 # Format 1 wrote these out even at their defaults, and run ids hash them.
 _ALWAYS_STORED = (

@@ -44,6 +44,7 @@ COLUMNS = [
     "weights",
     "lr",
     "recipe_key",
+    "auto_precision",
 ]
 
 
@@ -77,7 +78,11 @@ def select(runs: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
     for column, value in where.items():
         if column not in runs:
             check_choice("column", column, runs.columns)
-        keep &= runs[column].array.isin(value if isinstance(value, list) else [value])
+        wanted = value if isinstance(value, list) else [value]
+        found = runs[column].array.isin(wanted)
+        if column == "precision" and "auto" in wanted:
+            found = found | runs["auto_precision"].to_numpy(bool)
+        keep &= found
     return runs[keep]
 
 

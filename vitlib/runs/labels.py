@@ -14,7 +14,7 @@ from vitlib.runs.terms import TERMS, term
 
 _OF_DATA = Digits().options
 TITLES = {name: source.title for name, source in SOURCES.items()}
-_OF_LENET, _OF_BACKBONE = LeNet("Mha2d").options, Transfer("", "CNN").options
+_OF_LENET, _OF_BACKBONE = LeNet("Mha2d").options, Transfer("", "CNN", precision="float32").options
 LENET = _OF_DATA | _OF_LENET  # an arm's label names only what differs
 USUAL = {**DEFAULTS, "task": "", "gray": False, "train_share": 1, "lr_scale": 1, "backgrounds": 0}
 SETTING = (
@@ -38,7 +38,7 @@ SETTING = (
 
 def flatten(settings: Mapping[str, Any], about: Mapping[str, Any]) -> dict[str, Any]:
     recipe, options = settings["recipe"], settings["options"]
-    absent = {"train_share": 1.0, "shots": 0, "blend": ""}
+    absent = {"train_share": 1.0, "shots": 0, "blend": "", "precision": "float32"}
     absent |= _OF_LENET if "depth" in options else _OF_BACKBONE
     row = {"methods": None, **about, **settings, **absent, **options}
     del row["options"]
@@ -59,9 +59,8 @@ def arm_label(row: Mapping[str, Any]) -> str:
     name, is_lenet = row["family"], row["family"] in ("Conv2d", "Mha2d")
     if not is_lenet and row["model"] != name:
         name += f" {row['mode']} ({row['model'].rpartition('/')[2]})"
-    own = set(_OF_LENET if is_lenet else _OF_BACKBONE) - (
-        {"pooling"} if row.get("depth") else set()
-    )
+    own = {"precision", *(_OF_LENET if is_lenet else _OF_BACKBONE)}
+    own -= {"pooling"} if row.get("depth") else set()
     changed = [k for k in TERMS | DEFAULTS if k in own and row.get(k, DEFAULTS[k]) != DEFAULTS[k]]
     changed += ["lr"] * (row.get("recipe") == "custom")
     return ", ".join([name, *(term(key).in_label(row[key]) for key in changed)])

@@ -65,7 +65,7 @@ class Recipe:
             stop_after=self.patience,
             weight_decay=self.weight_decay,
             cosine=self.schedule == "cosine" or None,
-            augment=None if self.augment is None else transform_id(self.augment),
+            augment=None if self.augment is None else f"{transform_id(self.augment)} by image",
         )
 
 

@@ -1,7 +1,7 @@
 """What a run is: the settings that decide its result, and the job that carries them out."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -71,8 +71,15 @@ class RunSpec:
         return digest(self.stored)
 
     @property
-    def bfloat16(self) -> bool:
-        return self.options.get("precision") == "bfloat16"
+    def precision(self) -> str:
+        return self.options.get("precision", "float32")
+
+    def at(self, precision: str) -> "RunSpec":
+        """The same run in another precision. float32 enters no id."""
+        others = {key: each for key, each in self.options.items() if key != "precision"}
+        return replace(
+            self, options=others | ({"precision": precision} if precision != "float32" else {})
+        )
 
 
 @dataclass(frozen=True)

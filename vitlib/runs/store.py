@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,9 @@ import numpy as np
 from vitlib.errors import VitlibError
 from vitlib.files import atomic, locked, write_text
 from vitlib.runs.labels import arm_label, flatten, setting_label
-from vitlib.runs.spec import Job
+from vitlib.runs.modes import MODES
+from vitlib.runs.spec import Job, RunSpec
+from vitlib.runs.upgrade import unstated_precision
 
 FORMAT = 1
 RECORD, FAILURE, PREDICTIONS = "record.json", "failure.json", "predictions.npz"
@@ -48,6 +51,7 @@ def _row(record: dict[str, Any], path: Path) -> dict[str, Any]:
     row.update(run_id=record["run_id"], folder=str(path.parent))
     if wrong := [name for name, kind in _KINDS.items() if not isinstance(row[name], kind)]:
         raise TypeError(f"its {wrong[0]} is {row[wrong[0]]!r}")
+    row |= _precision(record, row)
     row.update(arm=arm_label(row), setting=setting_label(row))
     if path.name == FAILURE:
         return {**row, "cause": record["cause"], "failed_at": record["time"]}
@@ -63,6 +67,19 @@ def _row(record: dict[str, Any], path: Path) -> dict[str, Any]:
     for name, test in _tests(path.parent).items():
         row |= {f"{name}_{key}": test[key] for key in ("accuracy", "balanced_accuracy", "asked")}
     return {**row, **result, "curves": curves, "hardware": record["provenance"]["hardware"]}
+
+
+def _precision(record: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
+    """What the run computed in, and whether ``precision="auto"`` gives that where it ran."""
+    asked, mode = row["precision"], MODES.get(row["mode"])
+    fine_tuned = mode is not None and not mode.head_only
+    if "provenance" not in record:  # a failure
+        return {"auto_precision": asked == "float32" or fine_tuned}
+    by_device = unstated_precision(record["provenance"]["hardware"].split(" + "))
+    if asked == "float32":
+        ran = record["provenance"].get("precision", by_device)
+        return {"precision": ran, "auto_precision": True}
+    return {"auto_precision": fine_tuned and by_device != "float32"}
 
 
 def _tests(folder: Path) -> dict[str, Any]:
@@ -135,6 +152,31 @@ class Store:
         target = self.root / ".damaged" / f"{run_id}-{uuid.uuid4().hex[:6]}"
         target.parent.mkdir(exist_ok=True)
         return self.folder(run_id).rename(target)
+
+    def refile(self, spec: RunSpec) -> None:
+        """Give its own id to a mixed run that an earlier release stored under that of float32."""
+        plain = spec.at("float32").run_id
+        source = self.folder(plain)
+        try:
+            true = spec.at(read_row(source / RECORD)["precision"])
+        except (FileNotFoundError, DamagedRecord):
+            return
+        if true.run_id == plain:
+            return
+        with locked(self.root / ".locks" / plain):
+            if (source / RECORD).exists() and self.state(true.run_id) == "done":
+                self.set_aside(plain)
+            elif (source / RECORD).exists():  # copied first, so that a kill loses nothing
+                record, target = (
+                    json.loads((source / RECORD).read_bytes()),
+                    self.folder(true.run_id),
+                )
+                shutil.copytree(source, target, ignore=lambda *_: [RECORD], dirs_exist_ok=True)
+                record |= {"run_id": true.run_id, "settings": true.stored}
+                write_text(target / RECORD, _json(record))
+                (source / RECORD).unlink()
+                shutil.rmtree(source)
+        self._copied = None
 
     def claim(self, run_id: str) -> AbstractContextManager[bool]:
         """Whether this process got the run. The system frees a claim when its holder dies."""

@@ -54,7 +54,7 @@ TERMS = {  # an arm's label names its options in this order
     "batch_norm": Term(
         "BatchNorm", "BatchNorm in {} mode", "BatchNorm as usual", "BatchNorm training"
     ),
-    "precision": Term("Precision", "{}", "the device's usual precision"),
+    "precision": Term("Precision", "{}", "float32"),
 }
 
 

@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import torch
 
 from vitlib.errors import VitlibError
 from vitlib.models.backbones import layout
+from vitlib.models.cpu import products
 from vitlib.progress import say
 
 
@@ -73,17 +76,22 @@ def _fault(index: int) -> str:
     )
 
 
-def half_precision(device: torch.device, bfloat16: bool = False) -> torch.dtype | None:
-    """The type of mixed precision's products: on CUDA always, and elsewhere only if asked."""
-    if bfloat16:
-        return torch.bfloat16
-    if device.type != "cuda":
-        return None
-    return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+def mixed_precision(wanted: str) -> str:
+    """What fine-tuning computes in on these devices, by default. Only a GPU gains by 16 bits."""
+    devices = [torch.device(name) for name in choose_devices(wanted)]
+    if any(device.type != "cuda" for device in devices):
+        return "float32"
+    oldest = min(torch.cuda.get_device_capability(device)[0] for device in devices)
+    return "bfloat16" if oldest >= 8 else "float16"
 
 
-def autocast(device: torch.device, dtype: torch.dtype | None) -> torch.autocast:
-    return torch.autocast(device.type, dtype) if dtype else torch.autocast("cpu", enabled=False)
+@contextmanager
+def computing(device: torch.device, precision: str) -> Iterator[None]:
+    """Goes around a forward pass. It also overrides any autocast of the caller's."""
+    half = None if precision == "float32" else getattr(torch, precision)
+    kind = device.type if torch.amp.is_autocast_available(device.type) else "cpu"
+    with products(device, half), torch.autocast(kind, half, enabled=half is not None):
+        yield
 
 
 class AsBuilt(torch.nn.Sequential):
@@ -96,7 +104,7 @@ class AsBuilt(torch.nn.Sequential):
 def upload(batch: torch.Tensor, device: torch.device) -> torch.Tensor:
     """On CUDA the host goes on to the next batch, and does not wait for the copy."""
     if device.type == "cuda":
-        return batch.pin_memory().to(device, non_blocking=True)
+        return batch.contiguous().pin_memory().to(device, non_blocking=True)
     return batch.to(device)
 
 

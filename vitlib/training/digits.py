@@ -11,7 +11,7 @@ from vitlib.data.backgrounds import Composed, compose, to_side
 from vitlib.data.dataset import Dataset
 from vitlib.data.samples import sample_scenes
 from vitlib.models.mha2d import Mha2d
-from vitlib.training.loop import Examples
+from vitlib.training.feed import Examples
 
 
 def _inputs(digits: Tensor, backgrounds: Tensor, blend: str) -> Tensor:

@@ -1,30 +1,28 @@
 """Frozen layers see each image once, whatever the epoch, seed, split, task or subset."""
 
 import math
-import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import torch
 
-from vitlib.data.cache import RowCache, chunks
-from vitlib.data.dataset import DECODING, Dataset
-from vitlib.errors import VitlibError
-from vitlib.files import cache_dir, digest
+from vitlib.data.cache import RowCache
+from vitlib.data.dataset import DECODING, Dataset, Pixels
+from vitlib.files import digest
 from vitlib.models.backbones import Backbone
-from vitlib.models.cpu import products
 from vitlib.models.frozen import frozen
+from vitlib.models.precision import faithfully
 from vitlib.models.top import Top
 from vitlib.models.weights import Weights
-from vitlib.training.device import autocast, clock, half_precision, hardware, place
+from vitlib.training.device import clock, computing, hardware, place, upload
 
 
 @dataclass(frozen=True)
 class Features:
-    read: Callable[[np.ndarray], np.ndarray]  # those at some positions, from the disk
+    read: Pixels  # those at some positions, from the disk
     seconds: np.ndarray  # what each image cost, whenever it was extracted
     same_hardware: bool
 
@@ -44,10 +42,10 @@ class Extractor:
         gray: bool,
         device: torch.device,
         top: bool = False,
-        bfloat16: bool = False,
+        precision: str = "float32",
         long: bool = False,
     ) -> None:
-        self.weights, self.device, self._half = weights, device, half_precision(device, bfloat16)
+        self.weights, self.device, self._precision = weights, device, precision
         self.backbone = Backbone(weights, image_size, gray)
         self._shape: tuple[int, ...] = (self.backbone.width,)
         self._cut = [Top(self.backbone).first] if top else []
@@ -60,7 +58,8 @@ class Extractor:
 
     def _cache(self, dataset: Dataset) -> RowCache:
         size, gray = self.backbone.image_size, self.backbone.gray
-        seen = [size, dataset.images.native or size, gray, str(self._half)]
+        half = None if self._precision == "float32" else f"torch.{self._precision}"
+        seen = [size, dataset.images.native or size, gray, str(half)]
         name = digest([self.weights.revision, *seen, *self._cut])
         return RowCache(f"features-{DECODING}/{name}", (math.prod(self._shape) + 2,), np.float32)
 
@@ -70,18 +69,21 @@ class Extractor:
     @cached_property
     def _layers(self) -> Callable[[torch.Tensor], torch.Tensor]:
         place(self.backbone, self.device)
-        if self._half:  # any other order of the sums would show in half precision
+        if self._precision != "float32":  # any other order of the sums would show in half precision
             return Top(self.backbone).below if self._cut else self.backbone
         return frozen(self.backbone, bool(self._cut), self._long)
 
-    def forward(self, images: np.ndarray) -> np.ndarray:
+    @faithfully()
+    def on_device(self, images: torch.Tensor) -> torch.Tensor:
         layers, device = self._layers, self.device
         place(self.backbone, device)  # whoever shares it may have moved it
         # On a CPU, small batches keep activations in the processor's cache.
         batch = 64 if device.type != "cpu" or self.backbone.image_size < 128 else 16
-        with torch.no_grad(), products(device, self._half), autocast(device, self._half):
-            parts = [layers(x.to(device)) for x in torch.tensor(images).split(batch)]
-        return torch.cat(parts).float().cpu().numpy()
+        with torch.no_grad(), computing(device, self._precision):
+            return torch.cat([layers(upload(x, device)) for x in images.split(batch)]).float()
+
+    def forward(self, images: np.ndarray) -> np.ndarray:
+        return self.on_device(torch.tensor(images)).cpu().numpy()
 
     def _warm_up(self, images: np.ndarray) -> None:
         """The upload, and a GPU's loading of kernels for a new shape, are no cost of an image."""
@@ -104,23 +106,15 @@ class Extractor:
             cost = (clock(self.device) - start) / len(images)
             return np.hstack([values, np.full((len(images), 2), [cost, self._machine], np.float32)])
 
-        def read(positions: np.ndarray) -> np.ndarray:
-            return rows.read([keys[i] for i in positions])[:, :-2].reshape(-1, *self._shape)
+        def read(positions: Sequence[int] | np.ndarray) -> np.ndarray:
+            """Straight into the memory from which a GPU takes it."""
+            pinned = bool(self._cut) and self.device.type == "cuda"
+            out = torch.empty(len(positions), *self._shape, dtype=torch.float32, pin_memory=pinned)
+            return rows.read([keys[i] for i in positions], out.numpy())
 
-        label = f"features of {self.weights.name}"
-        _check_room(4 * rows.shape[0] * len(rows.missing(keys)), label)
-        rows.fill(keys, compute, label)
-        costs = np.concatenate([rows.read(some)[:, -2:].copy() for some in chunks(keys, 128)])
+        rows.fill(keys, compute, f"features of {self.weights.name}")
+        costs = rows.read(keys, np.empty((len(keys), 2), np.float32), rows.shape[0] - 2)
         return Features(read, costs[:, 0], bool((costs[:, 1] == self._machine).all()))
-
-
-def _check_room(size: int, label: str) -> None:
-    cache_dir().mkdir(parents=True, exist_ok=True)
-    if size > (free := shutil.disk_usage(cache_dir()).free):
-        raise VitlibError(
-            f"The {label} need {size / 1e9:.1f} GB in {cache_dir()}, which has {free / 1e9:.1f} GB "
-            "free. Set VITLIB_CACHE to a larger disk, or use fewer or smaller images."
-        )
 
 
 extractor = lru_cache(maxsize=1)(Extractor)  # keeps the last, as an arm's seeds follow one another

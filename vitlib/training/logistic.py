@@ -9,8 +9,10 @@ from torch.nn.functional import cross_entropy, pad
 
 from vitlib.models.backbones import Head
 from vitlib.models.calibration import brier, temperature
+from vitlib.models.precision import faithfully
 from vitlib.training.device import clock, hardware
-from vitlib.training.loop import Diverged, Examples, History
+from vitlib.training.feed import Examples
+from vitlib.training.loop import Diverged, History
 
 _PATH = tuple(np.logspace(-1, 3, 9))  # scikit-learn's C, for features of unit length
 _FOLDS = 5
@@ -61,6 +63,7 @@ def _solve(x: Tensor, y: Tensor, weights: Tensor, c: float, start: Tensor) -> tu
 
 
 @torch.no_grad()
+@faithfully()
 def fit_logistic(
     head: Head,
     train: Examples,

@@ -15,12 +15,14 @@ from torch.nn import functional
 from vitlib.errors import VitlibError
 from vitlib.files import atomic
 from vitlib.models.backbones import Head
-from vitlib.models.cpu import products
 from vitlib.models.lenet import Layers
+from vitlib.models.precision import faithfully
 from vitlib.progress import Progress, say
 from vitlib.runs.spec import Fitting
-from vitlib.training.device import autocast, clock, half_precision, place
-from vitlib.training.replay import Step, replayed
+from vitlib.runs.upgrade import unstated_precision
+from vitlib.training.device import clock, computing, place
+from vitlib.training.feed import Examples
+from vitlib.training.replay import replayed
 
 _CHECKPOINT_FORMAT = 1
 
@@ -44,20 +46,6 @@ def _checkpoint_seconds() -> int:
     return int(text)
 
 
-@dataclass(frozen=True)
-class Examples:
-    """Labels, and a way to get the inputs at some positions, already on the model's device.
-
-    The positions arrive on the labels' device, so data that stays on the host has labels there.
-    """
-
-    inputs: Callable[[Tensor], Tensor]
-    labels: Tensor
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-
 @dataclass
 class History:
     train_loss: list[float] = field(default_factory=list)
@@ -78,46 +66,47 @@ class History:
         return len(self.val_loss) - self.best_epoch
 
 
+def _optimizer(model: nn.Module, recipe: Fitting, device: torch.device) -> torch.optim.Optimizer:
+    groups: dict[float, list[Tensor]] = {}
+    for name, parameter in model.named_parameters():
+        rate = recipe.head_lr if recipe.head_lr and name.startswith("head.") else recipe.lr
+        groups.setdefault(rate * recipe.lr_scale, []).append(parameter)
+    decay = {} if recipe.weight_decay is None else {"weight_decay": recipe.weight_decay}
+    settings = [{"params": params, "lr": rate, **decay} for rate, params in groups.items()]
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(settings, momentum=0.9)
+    kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
+    return kind(settings, fused=device.type in ("cpu", "cuda"))
+
+
 class Trainer:
     """A model with its optimiser."""
 
     def __init__(
-        self, model: nn.Module, recipe: Fitting, device: torch.device, bfloat16: bool = False
+        self, model: nn.Module, recipe: Fitting, device: torch.device, precision: str = "float32"
     ) -> None:
         place(model, device)
-        self.model, self.recipe, self.device = model, recipe, device
-        groups: dict[float, list[Tensor]] = {}
-        for name, parameter in model.named_parameters():
-            rate = recipe.head_lr if recipe.head_lr and name.startswith("head.") else recipe.lr
-            groups.setdefault(rate * recipe.lr_scale, []).append(parameter)
-        decay = {} if recipe.weight_decay is None else {"weight_decay": recipe.weight_decay}
-        settings = [{"params": params, "lr": rate, **decay} for rate, params in groups.items()]
-        self._rates = list(groups)
-        self.optimizer: torch.optim.Optimizer
-        if recipe.optimizer == "sgd":
-            self.optimizer = torch.optim.SGD(settings, momentum=0.9)
-        else:
-            kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
-            self.optimizer = kind(settings, fused=device.type in ("cpu", "cuda"))
-        self.half = half_precision(device, bfloat16)
-        self.scaler = torch.amp.GradScaler(enabled=self.half == torch.float16)
-        self.step: Step = self._step
+        self.model, self.recipe, self.device, self.precision = model, recipe, device, precision
+        self.optimizer = optimizer = _optimizer(model, recipe, device)
+        self.scaler = scaler = torch.amp.GradScaler(enabled=precision == "float16")
+        self._rates = [group["lr"] for group in optimizer.param_groups]
+
+        # Were it to hold `self`, a finished run would keep its memory until the collector came.
+        def step(inputs: Tensor, labels: Tensor) -> Tensor:
+            with computing(device, precision):
+                loss = functional.cross_entropy(model(inputs), labels)
+            scaler.scale(loss).backward()
+            if recipe.clip:
+                scaler.unscale_(optimizer)
+                nn.utils.clip_grad_norm_(model.parameters(), recipe.clip)
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+            return loss.detach()
+
         # These take the same path through every batch, and are small.
         self._small = device.type == "cuda" and isinstance(model, Layers | Head)
-        if self._small and not self.scaler.is_enabled():
-            self.step = replayed(self._step, self.optimizer)
-
-    def _step(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        with products(self.device, self.half), autocast(self.device, self.half):
-            loss = functional.cross_entropy(self.model(inputs), labels)
-        self.scaler.scale(loss).backward()
-        if self.recipe.clip:
-            self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        self.optimizer.zero_grad()
-        return loss.detach()
+        self.step = replayed(step, optimizer) if self._small and precision != "float16" else step
 
     def logits(self, examples: Examples) -> Tensor:
         logits = self._logits(examples)
@@ -125,12 +114,13 @@ class Trainer:
         return logits
 
     @torch.no_grad()
+    @faithfully()
     def _logits(self, examples: Examples) -> Tensor:
         self.model.eval()
         positions = torch.arange(len(examples), device=examples.labels.device)
-        with products(self.device, self.half), autocast(self.device, self.half):
+        with computing(self.device, self.precision):
             batches = positions.split(512 if self._small else 2 * self.recipe.batch_size)
-            return torch.cat([self.model(examples.inputs(batch)) for batch in batches]).float()
+            return torch.cat([self.model(inputs) for inputs in examples.batches(batches)]).float()
 
     def _score(self, examples: Examples) -> list[Tensor]:
         """The loss, the number right, and whether all outputs are finite, still on the device."""
@@ -138,10 +128,12 @@ class Trainer:
         right = (logits.argmax(1) == labels).sum()
         return [functional.cross_entropy(logits, labels), right, logits.isfinite().all()]
 
+    @faithfully()
     def _train(self, train: Examples, seed: int, epoch: int, progress: Progress) -> Tensor:
         """One pass. Returns the summed loss, still on the device."""
         # All randomness follows from the seed and the epoch, so a resumed run needs no saved state.
-        torch.manual_seed(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]))
+        seed = int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])
+        torch.manual_seed(seed)
         order = torch.randperm(len(train)).to(train.labels.device)  # the same on every device
         labels, size = train.labels[order].to(self.device), self.recipe.batch_size
         cuts = list(range(size, len(train) - 1, size))  # BatchNorm cannot train on one last image
@@ -151,9 +143,10 @@ class Trainer:
                 group["lr"] = rate * share
         self.model.train()
         total = torch.zeros((), device=self.device)
-        for batch, wanted in zip(order.tensor_split(cuts), labels.tensor_split(cuts), strict=True):
-            total += self.step(train.inputs(batch), wanted) * len(batch)
-            progress.advance(len(batch), f", epoch {epoch} of at most {self.recipe.epochs}")
+        batches = train.batches(order.tensor_split(cuts), seed)
+        for inputs, wanted in zip(batches, labels.tensor_split(cuts), strict=True):
+            total.add_(self.step(inputs, wanted), alpha=len(wanted))
+            progress.advance(len(wanted), f", epoch {epoch} of at most {self.recipe.epochs}")
         return total
 
     def fit(
@@ -213,6 +206,7 @@ class Trainer:
     def _save(self, path: Path, history: History, best: dict[str, Tensor]) -> None:
         state = {
             "format": _CHECKPOINT_FORMAT,
+            "precision": self.precision,
             "history": asdict(history),
             "best": best,
             "model": self.model.state_dict() if history.stale else best,
@@ -235,6 +229,10 @@ class Trainer:
                 raise ValueError("another format")
         except Exception:  # a broken archive raises many kinds
             say(f"  The checkpoint {path} is unreadable, so this run starts again.")
+            return History(), {}
+        was = state.get("precision") or unstated_precision(state["history"]["hardware"])
+        if was not in (self.precision, "float32"):
+            say(f"  The checkpoint {path} was trained in {was}, so this run starts again.")
             return History(), {}
         self.model.load_state_dict(state["model"])
         self.optimizer.load_state_dict(state["optimizer"])

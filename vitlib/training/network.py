@@ -12,8 +12,8 @@ from vitlib.models.lenet import Layers
 from vitlib.runs.spec import Job
 from vitlib.training.device import AsBuilt, upload
 from vitlib.training.digits import attention_maps, composed_on_device
-from vitlib.training.loop import Examples
-from vitlib.training.setup import Setup, from_host
+from vitlib.training.feed import Examples, FromHost
+from vitlib.training.setup import Setup
 
 
 def network_setup(job: Job, device: torch.device) -> Setup:
@@ -26,16 +26,15 @@ def network_setup(job: Job, device: torch.device) -> Setup:
     def examples(data: Dataset) -> Examples:
         if isinstance(data.images, Composed):
             return composed_on_device(data, data.images, side, device)
-        return from_host(data, data.pixels(side), floats)
+        return FromHost(data.labels, data.pixels(side), floats, device)
 
     torch.manual_seed(spec.seed)
     network = job.build(len(job.dataset.classes))
     if not isinstance(network, Layers):
-        return Setup(
-            AsBuilt(network), Plain(network, job.about.model, side, spec.gray), examples, floats
-        )
+        whole = Plain(network, job.about.model, side, spec.gray)
+        return Setup(AsBuilt(network), whole, examples, floats, device)
     whole = Plain(network, job.about.model, side, spec.gray, network.arguments)
-    setup = Setup(network, whole, examples, floats)
+    setup = Setup(network, whole, examples, floats, device)
     if spec.seed == 0 and isinstance(images := job.dataset.images, Composed):
         setup.arrays = partial(attention_maps, network, side, images.blend, device)
     return setup

@@ -1,28 +1,44 @@
 """Record a training step as a CUDA graph. A small network otherwise mostly waits for Python."""
 
+import gc
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import torch
 from torch import Tensor
 
 Step = Callable[[Tensor, Tensor], Tensor]
+_stream = cache(torch.cuda.Stream)  # one for each device: cuBLAS keeps a workspace for every stream
+
+
+@contextmanager
+def _recording(graph: torch.cuda.CUDAGraph, optimizer: torch.optim.Optimizer) -> Iterator[None]:
+    """Freeing any graph during a capture ends the process, so the collector waits.
+
+    Other threads may go on using CUDA. The optimiser is left as a CPU could resume it.
+    """
+    groups, collecting = optimizer.param_groups, gc.isenabled()
+    optimizer.param_groups = [group | {"capturable": True} for group in groups]
+    stream = _stream(torch.cuda.current_device())
+    gc.disable()
+    try:
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            yield
+    finally:
+        optimizer.param_groups = groups
+        if collecting:
+            gc.enable()
 
 
 def replayed(step: Step, optimizer: torch.optim.Optimizer) -> Step:
-    """A graph holds its shapes and rates, so each set gets its own, after two plain steps."""
+    """A graph holds its shapes and rates, so each set gets its own, after two plain steps.
+
+    The loss that a step returns is overwritten by the next.
+    """
     calls: Counter[tuple[object, ...]] = Counter()
     graphs: dict[tuple[object, ...], tuple[torch.cuda.CUDAGraph, Tensor, Tensor, Tensor]] = {}
-
-    def record(
-        inputs: Tensor, labels: Tensor
-    ) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor, Tensor]:
-        graph, groups = torch.cuda.CUDAGraph(), optimizer.param_groups
-        optimizer.param_groups = [group | {"capturable": True} for group in groups]
-        with torch.cuda.graph(graph, stream=torch.cuda.Stream(inputs.device)):
-            loss = step(inputs, labels)
-        optimizer.param_groups = groups  # so that a checkpoint also resumes on a CPU
-        return graph, inputs, labels, loss
 
     def replay(inputs: Tensor, labels: Tensor) -> Tensor:
         key = (inputs.shape, *(group["lr"] for group in optimizer.param_groups))
@@ -33,11 +49,14 @@ def replayed(step: Step, optimizer: torch.optim.Optimizer) -> Step:
             return step(inputs, labels)
         with torch.cuda.device(inputs.device):
             if key not in graphs:
-                graphs[key] = record(inputs.clone(), labels.clone())
+                graph, held = torch.cuda.CUDAGraph(), (inputs.clone(), labels.clone())
+                with _recording(graph, optimizer):
+                    loss = step(*held)
+                graphs[key] = graph, *held, loss
             graph, held_inputs, held_labels, loss = graphs[key]
             held_inputs.copy_(inputs)
             held_labels.copy_(labels)
             graph.replay()
-        return loss.clone()
+        return loss
 
     return replay

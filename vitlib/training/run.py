@@ -21,13 +21,15 @@ from vitlib.data.splits import nested_subset
 from vitlib.errors import is_out_of_memory
 from vitlib.models.backbones import Head
 from vitlib.models.cpu import reusing_memory
+from vitlib.models.precision import faithfully
 from vitlib.models.saved import keep_model, restore
 from vitlib.runs.spec import Job
 from vitlib.runs.store import CHECKPOINT, MODEL, Store
 from vitlib.training.chance import callers_chance
 from vitlib.training.device import clock, hardware
+from vitlib.training.feed import Examples
 from vitlib.training.logistic import fit_logistic
-from vitlib.training.loop import Diverged, Examples, History, Trainer
+from vitlib.training.loop import Diverged, History, Trainer
 from vitlib.training.network import network_setup
 from vitlib.training.setup import Setup
 from vitlib.training.transfer import transfer_setup
@@ -50,6 +52,7 @@ def _software() -> dict[str, Any]:
 
 
 @callers_chance()
+@faithfully()
 def train_job(job: Job, store: Store, device_name: str) -> str:
     """Returns a few words on the outcome. Divergence and lack of memory are recorded as failed."""
     device = torch.device(device_name)
@@ -72,7 +75,7 @@ def set_up(job: Job, device: torch.device) -> Setup:
 
 def _logits_of(job: Job, setup: Setup, device: torch.device) -> Logits:
     if job.spec.recipe.optimizer != "lbfgs":
-        return Trainer(setup.model, job.spec.recipe, device, job.spec.bfloat16).logits
+        return Trainer(setup.model, job.spec.recipe, device, job.spec.precision).logits
     head = setup.model.to(device)
     return lambda some: head(some.inputs(torch.arange(len(some)))).detach()
 
@@ -93,7 +96,7 @@ def fit(job: Job, setup: Setup, device: torch.device, checkpoint: Path) -> Histo
         if job.on_epoch:
             job.on_epoch(run | {name: getattr(history, name)[-1] for name in names})
 
-    trainer = Trainer(model, spec.recipe, device, spec.bfloat16)
+    trainer = Trainer(model, spec.recipe, device, spec.precision)
     watched = setup.examples(job.dataset.take(job.split.test)) if job.variants else None
     with ExitStack() as training:
         if balanced:  # given the classes' shares for free, the model learns without them
@@ -189,6 +192,7 @@ def _record(
     machines = " + ".join(dict.fromkeys(curves.pop("hardware")))
     provenance = {
         "hardware": machines + ("" if setup.same_hardware else ", features from elsewhere"),
+        "precision": job.spec.precision,
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         **_software(),
     }

@@ -5,7 +5,7 @@ from copy import deepcopy
 from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from vitlib.data.dataset import Dataset
 from vitlib.models.backbones import Backbone, Classifier, Head
@@ -15,8 +15,8 @@ from vitlib.runs.modes import MODES
 from vitlib.runs.spec import Job
 from vitlib.training.device import upload
 from vitlib.training.features import Extractor, extractor
-from vitlib.training.loop import Examples
-from vitlib.training.setup import Setup, from_host
+from vitlib.training.feed import Examples, FromHost
+from vitlib.training.setup import Setup
 
 
 def cached_layers(job: Job, device: torch.device) -> Extractor | None:
@@ -26,7 +26,7 @@ def cached_layers(job: Job, device: torch.device) -> Extractor | None:
         return None
     # By all its images and not the uncached ones, so that a resumed run takes the same route.
     top, long = not mode.head_only, is_long(len(job.dataset), spec.image_size)
-    return extractor(job.weights, spec.image_size, spec.gray, device, top, spec.bfloat16, long)
+    return extractor(job.weights, spec.image_size, spec.gray, device, top, spec.precision, long)
 
 
 def transfer_setup(job: Job, device: torch.device) -> Setup:
@@ -43,16 +43,13 @@ def transfer_setup(job: Job, device: torch.device) -> Setup:
 
     def examples(data: Dataset) -> Examples:
         if not head_only:  # too large to hold at once
-            return from_host(data, extract(data).read, to_device)
+            return FromHost(data.labels, extract(data).read, to_device, device)
         labels = torch.tensor(data.labels, dtype=torch.long, device=device)
         return Examples(torch.tensor(extract(data).values, device=device).__getitem__, labels)
 
-    def from_pixels(images: Tensor) -> Tensor:
-        return to_device(torch.from_numpy(extract.forward(images.contiguous().numpy())))
-
     seconds = float(train.seconds.sum() + val.seconds.sum())
     same_hardware = train.same_hardware and val.same_hardware
-    return Setup(model, whole, examples, from_pixels, seconds, same_hardware)
+    return Setup(model, whole, examples, extract.on_device, device, seconds, same_hardware)
 
 
 def _from_pixels(job: Job, device: torch.device) -> Setup:
@@ -64,13 +61,13 @@ def _from_pixels(job: Job, device: torch.device) -> Setup:
     if MODES[spec.mode].head_only:  # its weights are frozen, but its BatchNorm is left training
         whole.backbone.requires_grad_(False)
     if spec.recipe.standardise:
-        extract = Extractor(job.weights, spec.image_size, spec.gray, device, False, spec.bfloat16)
+        extract = Extractor(job.weights, spec.image_size, spec.gray, device, False, spec.precision)
         whole.head.standardise(torch.tensor(extract(job.dataset.take(job.split.train)).values))
 
     def examples(data: Dataset) -> Examples:
-        return from_host(data, data.pixels(spec.image_size), to_device)
+        return FromHost(data.labels, data.pixels(spec.image_size), to_device, device)
 
-    return Setup(whole, whole, examples, to_device)
+    return Setup(whole, whole, examples, to_device, device)
 
 
 def _classifier(job: Job, backbone: Backbone) -> Classifier:
