@@ -8,7 +8,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 .PHONY: demo lab html pdf book lint check test results benchmarks
 
 demo: $(VENV)/installed
-	$(BIN)/papermill notebooks/exp1_kitti.ipynb -p size small < /dev/null
+	$(BIN)/papermill notebooks/exp1_kitti.ipynb -p size small -p profile quick < /dev/null
 	@$(MAKE) --no-print-directory html
 	@echo "For the paper as a PDF, install Chromium and run: make pdf"
 

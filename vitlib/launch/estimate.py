@@ -1,7 +1,7 @@
-"""A dry run: what is done, and how long the rest would take, from a few measured steps."""
+"""What is done, and how long the rest would take, from a few measured steps."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from vitlib.data.splits import Split
+from vitlib.errors import is_out_of_memory
 from vitlib.files import digest
 from vitlib.models.precision import faithfully
 from vitlib.progress import duration, say
@@ -16,7 +17,8 @@ from vitlib.runs.spec import Job
 from vitlib.runs.store import CHECKPOINT, MODEL, Store
 from vitlib.training.chance import callers_chance
 from vitlib.training.device import clock, hardware
-from vitlib.training.loop import Trainer, epochs_done
+from vitlib.training.features import extractor
+from vitlib.training.loop import Diverged, Trainer, epochs_done
 from vitlib.training.run import set_up
 from vitlib.training.transfer import cached_layers
 
@@ -47,22 +49,19 @@ def per_image(job: Job, device: torch.device) -> tuple[float, float]:
     return train / len(rows), _timed(lambda: trainer.logits(batch), device) / len(rows)
 
 
-@callers_chance()
-def dry_run(jobs: Sequence[Job], store: Store, device_name: str) -> float:
-    """List each run's state, and return the estimated seconds. The store is not written to."""
-    device = torch.device(device_name)
+def _estimates(
+    jobs: Sequence[Job], store: Store, device: torch.device
+) -> Iterator[tuple[Job, str, float]]:
+    """Each run's state, and the most seconds that it still needs. The store is not written to."""
     speeds: dict[str, tuple[float, float]] = {}
     counted: dict[str, set[bytes]] = {}  # images whose features an earlier job pays for
-    states: Counter[str] = Counter()
-    total = 0.0
     for job in {job.spec.run_id: job for job in jobs}.values():
         spec, split = job.spec, job.split
         state = store.state(spec.run_id)
         finished = state == "done"
         state = "partial" if finished and not store.is_done(job) else state
-        states[state] += 1
         if state == "done":
-            say(f"done     {job.label}")
+            yield job, state, 0
             continue
         shape = {k: v for k, v in spec.options.items() if k not in ("backgrounds", "train_share")}
         kind = digest(
@@ -86,8 +85,35 @@ def dry_run(jobs: Sequence[Job], store: Store, device_name: str) -> float:
             counted[kind] |= new
             sample = job.dataset.take(split.train[: spec.recipe.batch_size])
             seconds += len(new) * float(np.median(extract(sample).seconds))
+        yield job, state, seconds
+
+
+@callers_chance()
+def announce(jobs: Sequence[Job], store: Store, devices: Sequence[str]) -> None:
+    """Before a long job, say how long."""
+    say("Timing a few steps, to estimate the whole.")
+    device = torch.device(devices[0])
+    try:
+        total = sum(seconds for *_, seconds in _estimates(jobs, store, device))
+    except (MemoryError, RuntimeError) as error:  # such a run will fail alone, and say why
+        if not (is_out_of_memory(error) or isinstance(error, Diverged)):
+            raise
+    else:
+        each = duration(total / min(len(devices), len(jobs)))
+        say(f"This takes up to {each} on {hardware(device)}; less where runs stop early.")
+    extractor.cache_clear()  # workers may need the device
+    torch.cuda.empty_cache()
+
+
+@callers_chance()
+def dry_run(jobs: Sequence[Job], store: Store, device_name: str) -> float:
+    """List each run's state, and return the estimated seconds."""
+    device, total = torch.device(device_name), 0.0
+    states: Counter[str] = Counter()
+    for job, state, seconds in _estimates(jobs, store, device):
+        states[state] += 1
         total += seconds
-        say(f"{state:8} {job.label}: up to {duration(seconds)}")
+        say(f"{state:8} {job.label}" + f": up to {duration(seconds)}" * (state != "done"))
     others = "".join(f", {states[s]} {s}" for s in ("failed", "damaged") if states[s])
     say(
         f"Dry run: {states['done']} done, {states['partial']} partial, {states['missing']} missing"

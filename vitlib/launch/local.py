@@ -20,6 +20,8 @@ from vitlib.runs.modes import MODES
 from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
 
+LONG_PIXELS = 10**9
+
 
 def unfinished(jobs: Sequence[Job], store: Store) -> list[Job]:
     """Jobs without a whole record. Finished ones lose what a killed process left."""
@@ -39,6 +41,28 @@ def unfinished(jobs: Sequence[Job], store: Store) -> list[Job]:
 def _head_only(job: Job) -> bool:
     """Such runs share their features, and take no time once those are cached."""
     return MODES[job.spec.mode].head_only and "batch_norm" not in job.spec.options
+
+
+def _is_long(jobs: Sequence[Job]) -> bool:
+    """By the pixels that pass through a network: about ten minutes of one core, or more."""
+    pixels: dict[object, int] = {}
+    for job in jobs:
+        spec, once = job.spec, _head_only(job)
+        images = len(job.dataset) if once else spec.recipe.epochs * len(job.split.train)
+        pixels[(spec.weights, spec.data_id) if once else spec.run_id] = images * spec.image_size**2
+    return sum(pixels.values()) >= LONG_PIXELS
+
+
+def own_first(jobs: Sequence[Job], rank: int, workers: int) -> list[Job]:
+    """One process extracts a backbone's features while others wait, so each starts with its own.
+
+    Runs that need no features come next, and the other workers' backbones last.
+    """
+    cached = [job for job in jobs if MODES[job.spec.mode].cached != "none"]
+    backbones = list(dict.fromkeys(job.spec.weights for job in cached))
+    own = backbones[rank % max(1, len(backbones)) :: workers]
+    place = {job: -1 if job.spec.weights in own else 1 for job in cached}
+    return sorted(jobs, key=lambda job: place.get(job, 0))
 
 
 def attempt(job: Job, store: Store, device: str, since: float, prefix: str = "") -> str | None:
@@ -129,7 +153,7 @@ def no_orphan(parent: int | None) -> Iterator[None]:
 
 
 def _worker(
-    parent: str, threads: str, parcel: str, root: str, since: str, workers: str, device: str
+    parent: str, threads: str, parcel: str, root: str, since: str, rank: str, *devices: str
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     import torch
@@ -137,13 +161,19 @@ def _worker(
     torch.set_num_threads(int(threads))
     # In a Windows venv, python.exe is a launcher that stands between the two, and ends its child.
     with no_orphan(os.getppid() if os.name == "nt" else int(parent)):
-        work(unpack(Path(parcel)), Store(Path(root)), device, float(since), int(workers))
+        jobs = own_first(unpack(Path(parcel)), int(rank), len(devices))
+        work(jobs, Store(Path(root)), devices[int(rank)], float(since), len(devices))
 
 
 def run_locally(jobs: Sequence[Job], store: Store, devices: Sequence[str]) -> None:
     since = time.time()
     # In a kernel, the parent is papermill, which a signal ends without stopping its kernel.
     with no_orphan(os.getppid() if os.environ.get("JPY_PARENT_PID") == str(os.getppid()) else None):
+        if _is_long(jobs):
+            from vitlib.launch.estimate import announce
+
+            with disk_errors():
+                announce(jobs, store, devices)
         if len(devices) > 1 and len(jobs) > 1:
             _run_workers(jobs, store, devices, since)
         work(jobs, store, devices[0], since)  # also takes over from a worker that died
@@ -156,14 +186,14 @@ def _run_workers(jobs: Sequence[Job], store: Store, devices: Sequence[str], sinc
     parcel = cache_dir() / "parcels" / uuid.uuid4().hex
     threads = max(1, torch.get_num_threads() // len(devices))
     command = [sys.executable, "-P", "-m", __name__]
-    command += map(str, (os.getpid(), threads, parcel, store.root, since, len(devices)))
+    command += map(str, (os.getpid(), threads, parcel, store.root, since))
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     workers: list[subprocess.Popen[bytes]] = []
     try:
         with disk_errors():
             pack(jobs, parcel)
-        for device in devices:
-            workers.append(subprocess.Popen([*command, device], env=environment))
+        for rank in range(len(devices)):
+            workers.append(subprocess.Popen([*command, str(rank), *devices], env=environment))
         watch(jobs, store, since, lambda: any(worker.poll() is None for worker in workers))
         for device, worker in zip(devices, workers, strict=True):
             if code := worker.poll():
