@@ -5,7 +5,7 @@ only_build_toc_files: true
 bibtex_bibfiles: [references.bib]
 
 execute:
-  execute_notebooks: force  # with train=False: the chapters only read stored runs
+  execute_notebooks: cache  # book/_ext/vitlib_stage.py decides when a chapter runs again
   timeout: 300
 
 launch_buttons:

@@ -51,6 +51,8 @@ def static_page(stores: dict[str, Path]) -> Block:
     answers, page = Answers(stores), book_page()
     listed, conditions = answers.read(), answers.conditions
     inline: dict[str, Any] = {}
+    for old in page.parent.glob("runs/*.js") if page else ():
+        old.unlink()
     for key, own in conditions.items():
         inline |= answers.to(f"level {key} {score}" for score in own.scores)
         found = answers.to(_foreseen(key, conditions))
