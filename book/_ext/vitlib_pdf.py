@@ -10,6 +10,8 @@ from html import escape
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import font_source_sans_pro
+import font_source_serif_pro
 import yaml
 from bs4 import BeautifulSoup, Tag
 from playwright.sync_api import Browser, Page, sync_playwright
@@ -130,6 +132,18 @@ def _section(target: Tag) -> str:
     return f" ({heading['data-number']})" if heading else ""
 
 
+def _fonts() -> str:
+    """From packages, so that the pages break alike on every system."""
+    faces = {"Regular": (400, "normal"), "It": (400, "italic")}
+    faces |= {"Semibold": (700, "normal"), "SemiboldIt": (700, "italic")}
+    return "".join(
+        f'@font-face {{ font-family: "Paper {kind}"; font-weight: {weight}; font-style: {style}; '
+        f'src: url("{Path(package.font_directory).as_uri()}/Source{kind}Pro-{face}.ttf"); }}'
+        for kind, package in (("Sans", font_source_sans_pro), ("Serif", font_source_serif_pro))
+        for face, (weight, style) in faces.items()
+    )
+
+
 def documents(root: Path) -> dict[str, str]:
     """The paper is the front page, with the references that it cites."""
     html, config = root / "_build/html", yaml.safe_load((root / "_config.yml").read_bytes())
@@ -163,7 +177,7 @@ def documents(root: Path) -> dict[str, str]:
     return {
         name: f'<!doctype html><html lang="en" data-theme="light"><meta charset="utf-8">'
         f'<title>{escape(config["title"])}</title><link rel="stylesheet" href="_static/book.css">'
-        f"<style>{Path(__file__).with_name('paper.css').read_text('utf-8')}</style>"
+        f"<style>{_fonts()}{Path(__file__).with_name('paper.css').read_text('utf-8')}</style>"
         f'<script src="_static/plotly.min.js"></script>'
         f'<body class="{name}" style="width: {WIDTH}px">{"".join(map(str, parts))}'
         for name, parts in both.items()
@@ -185,6 +199,7 @@ def print_document(browser: Browser, text: str, path: Path) -> None:
             page.goto(source.resolve().as_uri())
             page.wait_for_function(_DRAWN)
             page.evaluate(_NAME_THE_VIEWS)
+            page.evaluate("Promise.all([...document.fonts].map((font) => font.load()))")
             _print(page, path)
             if page.locator("nav a").count():  # Chromium cannot count pages, so it prints twice
                 pdf = PdfReader(path)
