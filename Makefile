@@ -42,7 +42,7 @@ results: $(VENV)/installed
 	PATH="$(abspath $(BIN)):$$PATH" VITLIB_RUNS=results sh -e results/commands.sh < /dev/null
 
 benchmarks: $(VENV)/installed
-	for name in attention backbones transfer top bfloat16 check own_images store; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in attention backbones transfer top feed bfloat16 check own_images store; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(VENV)/installed: pyproject.toml
 	@echo "Installing into $(VENV). PyTorch is large, so this takes some minutes."

@@ -121,7 +121,7 @@ TUNE: dict[Any, Any] = {}
 
 def _launch(kernel: Any, halves: int, *tensors: Tensor) -> None:
     images, heads, fours, width, _ = tensors[0].shape
-    each, warps, unroll = TUNE.get(halves, (4, 2, 2) if width <= 8 else (2, 2, 1))
+    each, warps, unroll = TUNE.get((halves, width), (4, 2, 2) if width <= 8 else (2, 2, 1))
     rows = 8 * warps * each
     with torch.cuda.device_of(tensors[0]):
         grid = (images * heads, triton.cdiv(4 * fours, rows), halves)

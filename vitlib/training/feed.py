@@ -87,7 +87,7 @@ class _Changed(Dataset[Tensor]):
             np.random.set_state(states[2])
         if any(image.dtype != torch.uint8 for image in images):
             raise VitlibError("augment must give uint8 images. Each model scales them itself.")
-        return torch.from_numpy(np.stack([image.permute(1, 2, 0).numpy() for image in images]))
+        return torch.stack([image.permute(1, 2, 0) for image in images]).contiguous()
 
 
 class Augmented(Examples):
