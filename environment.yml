@@ -24,7 +24,7 @@ dependencies:
   - pillow-heif
   - plotly>=6
   - pydantic>=2.7
-  - pytorch>=2.8
+  - pytorch>=2.9
   - pyyaml
   - safetensors
   - scikit-learn
