@@ -5,8 +5,9 @@ The weights are random and the images noise, since neither changes the speed.
 
 import multiprocessing
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -17,14 +18,15 @@ from torchvision.transforms import v2
 from vitlib import Condition, Experiment, Images, Recipe, Settings, Transfer, make_dataset
 from vitlib.data.dataset import Dataset
 from vitlib.launch.local import own_first, work
+from vitlib.models.cpu import reusing_memory
 from vitlib.models.weights import resolve
 from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
 from vitlib.training.device import hardware
 from vitlib.training.features import Extractor
-from vitlib.training.feed import Augmented, Examples, FromHost, workers_for
+from vitlib.training.feed import Augmented, Examples, FromHost
 
-CPU, GPU = torch.device("cpu"), torch.device("cuda")
+CPU, NOWHERE = torch.device("cpu"), torch.device("meta")  # an upload costs the host nothing
 STEP, BATCH, CORES = 0.01, 32, torch.get_num_threads()
 
 
@@ -34,30 +36,48 @@ def noise(count: int, side: int) -> Dataset:
     return make_dataset("noise", pixels, rng.integers(0, 4, count))
 
 
+def together(tasks: Sequence[Callable[[], object]]) -> float:
+    """The seconds until all have ended, each in a process of its own."""
+    workers = [multiprocessing.get_context("fork").Process(target=task) for task in tasks]
+
+    def run() -> None:
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.join()
+            assert worker.exitcode == 0
+
+    return timed(run)
+
+
 def report(name: str, examples: Examples, bare: Callable[[np.ndarray], object]) -> None:
-    """``bare`` is the least work that a batch takes, which the cores could share perfectly."""
+    """``bare`` is the least work that a batch takes. What the cores allow is the slower of the
+    waits alone, and of that work alone on every core at once."""
     batches = [torch.randperm(len(examples))[:BATCH] for _ in range(200)]
 
-    def steps() -> None:
-        for _ in examples.batches(batches):
+    def steps(inputs: Iterable[object]) -> None:
+        for _ in inputs:
             time.sleep(STEP)
 
     def alone() -> None:
-        for batch in batches[:50]:
+        for batch in batches:
             bare(batch.numpy())
 
-    ours, host = map(
-        min, zip(*((timed(steps) / 200, timed(alone) / 50) for _ in range(3)), strict=True)
-    )
-    share = f"{max(STEP, host / CORES) / ours:.0%} of what the cores allow"
-    print(f"{name}: {1000 * host:.1f} ms of a core; a step every {1000 * ours:.1f} ms, {share}")
+    def once() -> tuple[float, float, float]:
+        fed = timed(lambda: steps(examples.batches(batches)))
+        return fed, timed(lambda: steps(batches)), together([alone] * CORES) / CORES
+
+    rounds = zip(*(once() for _ in range(3)), strict=True)
+    ours, waits, host = (1000 * min(times) / len(batches) for times in rounds)
+    share = f"{max(waits, host) / ours:.0%}"
+    print(f"{name}: a step takes {ours:.1f} ms, waits {waits:.1f}, the work {host:.1f}: {share}")
 
 
 def batches() -> None:
     photos = noise(256, 224)
     cached = Extractor(resolve("resnet50", False), 224, False, CPU, top=True)(photos)
     torch.set_num_threads(1)
-    examples = FromHost(photos.labels, cached.read, torch.Tensor.contiguous, GPU)
+    examples = FromHost(photos.labels, cached.read, lambda x: x, NOWHERE)
     report("A ResNet-50's top quarter", examples, cached.values.__getitem__)
     read, crop = (
         photos.pixels(224),
@@ -70,10 +90,9 @@ def batches() -> None:
                 [change(x) for x in torch.from_numpy(read(rows)).permute(0, 3, 1, 2)]
             )
 
-        with patch("torch.get_num_threads", lambda: CORES):
-            workers = workers_for(GPU, BATCH * read([0]).nbytes)
-        pinned = torch.Tensor.clone  # the copy that pinning makes
-        report(name, Augmented(photos.labels, read, change, pinned, workers), bare)
+        examples = Augmented(photos.labels, read, change, lambda x: x, NOWHERE, BATCH, CORES)
+        with patch("vitlib.training.feed.pinned", torch.Tensor.clone):  # which copies as much
+            report(name, examples, bare)
 
 
 def extraction(jobs: Sequence[Job], devices: int) -> float:
@@ -84,24 +103,12 @@ def extraction(jobs: Sequence[Job], devices: int) -> float:
         return torch.zeros(len(images), self.backbone.width)
 
     with cold() as folder, patch.object(Extractor, "on_device", wait):
-        store, fork = Store(folder / "runs"), multiprocessing.get_context("fork")
-        workers = [
-            fork.Process(target=work, args=(own_first(jobs, rank, devices), store, "cpu", 0))
-            for rank in range(devices)
-        ]
-
-        def together() -> None:
-            for worker in workers:
-                worker.start()
-            for worker in workers:
-                worker.join()
-                assert worker.exitcode == 0
-
-        return timed(together)
+        shares = (own_first(jobs, rank, devices) for rank in range(devices))
+        return together([partial(work, own, Store(folder / "runs"), "cpu", 0) for own in shares])
 
 
 def backbones() -> None:
-    images, recipe = Images(noise(20_000, 16), image_size=16), Recipe(batch_size=4096)
+    images, recipe = Images(noise(20_000, 32), image_size=32), Recipe(batch_size=4096)
     names = ("test_resnet", "test_convnext", "test_byobnet", "test_efficientnet")
     conditions = [Condition(images, Transfer(name, name, "scratch", recipe)) for name in names]
     jobs = Experiment("benchmark", conditions, Settings(2, 1)).jobs
@@ -112,6 +119,6 @@ def backbones() -> None:
 
 if __name__ == "__main__":
     print(hardware(CPU))
-    with cold():
+    with cold(), reusing_memory(CPU):  # as CUDA's pinned memory is reused
         batches()
     backbones()

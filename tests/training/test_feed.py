@@ -21,7 +21,9 @@ def chancy(image):
 
 
 def augmented(workers, change=chancy):
-    return Augmented(np.zeros(12), PIXELS.__getitem__, change, lambda batch: batch, workers)
+    return Augmented(
+        np.zeros(12), PIXELS.__getitem__, change, lambda x: x, torch.device("cpu"), 12, workers
+    )
 
 
 def epoch(examples, order, size, seed):
@@ -37,7 +39,7 @@ def test_an_image_changes_by_its_own_seed_whatever_the_workers_and_its_batch():
     for examples in (alone, augmented(1), augmented(2)):
         states = torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1:]
         assert torch.equal(epoch(examples, order, 5, 1), first)
-        assert torch.equal(epoch(examples, order, 2, 2), second)
+        assert torch.equal(epoch(examples, order, 1, 2), second)
         after = torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1:]
         np.testing.assert_equal(after, states)
 

@@ -101,10 +101,15 @@ class AsBuilt(torch.nn.Sequential):
         return super().forward(input.contiguous())
 
 
+def pinned(batch: torch.Tensor) -> torch.Tensor:
+    """In memory from which a GPU that is in use can copy by itself. It is moved only if need be."""
+    return batch.contiguous().pin_memory() if torch.cuda.is_initialized() else batch
+
+
 def upload(batch: torch.Tensor, device: torch.device) -> torch.Tensor:
     """On CUDA the host goes on to the next batch, and does not wait for the copy."""
-    if device.type == "cuda":
-        return batch.contiguous().pin_memory().to(device, non_blocking=True)
+    if device.type == "cuda" and batch.is_cpu:
+        return pinned(batch).to(device, non_blocking=True)
     return batch.to(device)
 
 

@@ -1,11 +1,12 @@
 """Bring examples to the model, a batch at a time, so that a GPU does not wait for them."""
 
+import math
+import mmap
 import random
-import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 from vitlib.data.cache import chunks
 from vitlib.data.dataset import Pixels
 from vitlib.errors import VitlibError
+from vitlib.training.device import pinned, upload
 
 Change = Callable[[Tensor], Tensor]
 
@@ -39,6 +41,20 @@ class Examples:
             yield from self.inputs(torch.cat(some)).split([len(batch) for batch in some])
 
 
+def _ahead(batches: Iterator[Tensor]) -> Iterator[Tensor]:
+    """Another thread gets the next batch ready, while this one launches the model's kernels."""
+
+    def ready() -> Tensor | None:
+        batch = next(batches, None)
+        return None if batch is None else pinned(batch)
+
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(ready)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(ready)
+            yield batch
+
+
 class FromHost(Examples):
     """Rows that are read when needed. ``then`` takes a batch of them to the model's device."""
 
@@ -52,28 +68,23 @@ class FromHost(Examples):
         self.read, self.then, self.ahead = read, then, device.type != "cpu"
 
     def batches(self, positions: Sequence[Tensor], seed: int = 0) -> Iterator[Tensor]:
-        """For a GPU, a thread reads the next batch meanwhile. Workers would copy it twice."""
-        if not self.ahead:
-            yield from map(self.inputs, positions)
-            return
-        with ThreadPoolExecutor(1) as pool:
-            coming = pool.submit(self.read, positions[0].numpy())
-            for following in (*positions[1:], None):
-                batch = coming.result()
-                if following is not None:
-                    coming = pool.submit(self.read, following.numpy())
-                yield self.then(torch.from_numpy(batch))
+        """A thread reads ahead for a GPU. Worker processes would copy each batch twice more."""
+        rows = (torch.from_numpy(self.read(batch.numpy())) for batch in positions)
+        return map(self.then, _ahead(rows) if self.ahead else rows)
 
 
 @dataclass
-class _Changed(Dataset[Tensor]):
+class _Changed(Dataset[int]):
+    """Workers write into ``slots``, which they share with us. Fresh shared memory for each batch,
+    as a DataLoader would take, costs as much as a crop."""
+
     read: Pixels
     augment: Change
+    slots: Tensor = field(init=False)
 
-    def __getitem__(self, wanted: tuple[list[int], int]) -> Tensor:
-        """Each image has its own seed, so it is the same in whichever process changes it."""
-        (positions, seed), images = wanted, []
-        states = torch.get_rng_state(), random.getstate(), np.random.get_state()
+    def images(self, positions: list[int], seed: int) -> list[Tensor]:
+        """Each has its own seed, so it is the same in whichever process changes it."""
+        states, images = (torch.get_rng_state(), random.getstate(), np.random.get_state()), []
         try:
             for position, image in zip(positions, self.read(positions), strict=True):
                 own = int(np.random.SeedSequence([seed, position]).generate_state(1)[0])
@@ -87,40 +98,57 @@ class _Changed(Dataset[Tensor]):
             np.random.set_state(states[2])
         if any(image.dtype != torch.uint8 for image in images):
             raise VitlibError("augment must give uint8 images. Each model scales them itself.")
-        return torch.stack([image.permute(1, 2, 0) for image in images]).contiguous()
+        return images
+
+    def __getitem__(self, task: tuple[list[int], int, int]) -> int:
+        positions, seed, slot = task
+        images = self.images(positions, seed)
+        if {image.shape for image in images} != {self.slots.shape[2:]}:
+            raise VitlibError("augment must give images of one size.")
+        torch.stack(images, out=self.slots[slot, : len(images)])
+        return slot
 
 
 class Augmented(Examples):
     """Images that ``augment`` changes anew in each epoch, in so many further processes."""
 
     def __init__(
-        self, labels: np.ndarray, read: Pixels, augment: Change, then: Change, workers: int
+        self,
+        labels: np.ndarray,
+        read: Pixels,
+        augment: Change,
+        then: Change,
+        device: torch.device,
+        batch_size: int,
+        workers: int,
     ) -> None:
-        changed = _Changed(read, augment)
+        self._changed = changed = _Changed(read, augment)
+        self._then = moved = lambda x: then(upload(x, device).permute(0, 2, 3, 1).contiguous())
         super().__init__(
-            lambda batch: then(changed[batch.tolist(), 0]), torch.tensor(labels, dtype=torch.long)
+            lambda batch: moved(torch.stack(changed.images(batch.tolist(), 0))),
+            torch.tensor(labels, dtype=torch.long),
         )
-        self.then = then
-        self._wanted: list[tuple[list[int], int]] = []
-        pool: dict[str, Any] = {}
-        if workers:
-            changed[[0], 0]  # a faulty transform raises its own error here, and not in a worker
-            pool = {"multiprocessing_context": "fork", "persistent_workers": True}
+        # Each worker has two tasks while we copy one more. An epoch's last image joins a batch.
+        shape = (2 * workers + 1, batch_size + 1, *changed.images([0], 0)[0].shape)
+        memory = mmap.mmap(-1, math.prod(shape))
+        changed.slots = torch.frombuffer(memory, dtype=torch.uint8).view(shape)
+        self._tasks: list[tuple[list[int], int, int]] = []
+        pool: dict[str, Any] = {"multiprocessing_context": "fork", "persistent_workers": True}
         # Its own generator leaves torch's to the model, whatever the number of workers.
-        pool |= {"num_workers": workers, "generator": torch.Generator()}
-        self._loader = DataLoader(changed, None, sampler=self._wanted, **pool)
+        own = {"num_workers": workers, "generator": torch.Generator(), **(pool if workers else {})}
+        self._loader = DataLoader(changed, None, sampler=self._tasks, **own)
 
     def batches(self, positions: Sequence[Tensor], seed: int = 0) -> Iterator[Tensor]:
-        self._wanted[:] = [(batch.tolist(), seed) for batch in positions]
-        return map(self.then, self._loader)
+        slots = self._changed.slots
+        self._tasks[:] = [(x.tolist(), seed, n % len(slots)) for n, x in enumerate(positions)]
+        filled = zip(self._loader, positions, strict=True)
+        batches = (slots[slot, : len(batch)].clone() for slot, batch in filled)
+        return map(self._then, _ahead(batches) if self._loader.num_workers else batches)
 
 
-def workers_for(device: torch.device, batch_bytes: int) -> int:
-    """One for each core of ours, as far as shared memory holds their batches.
+def workers_for(device: torch.device) -> int:
+    """One for each core of ours.
 
     None where the cores themselves train, or without fork, where each would run the user's script.
     """
-    if device.type != "cuda" or sys.platform != "linux":
-        return 0
-    room = shutil.disk_usage("/dev/shm").free // (4 * batch_bytes)
-    return min(torch.get_num_threads(), 12, room)
+    return min(torch.get_num_threads(), 12) * (device.type == "cuda" and sys.platform == "linux")

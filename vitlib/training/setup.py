@@ -29,7 +29,6 @@ class Setup:
         train, val = (job.dataset.take(rows) for rows in (job.split.train, job.split.val))
         if job.augment is None:
             return self.examples(train), self.examples(val)
-        read = train.pixels(job.spec.image_size)
-        workers = workers_for(self.device, job.spec.recipe.batch_size * read([0]).nbytes)
-        changed = Augmented(train.labels, read, job.augment, self.from_pixels, workers)
-        return changed, self.examples(val)
+        source = train.labels, train.pixels(job.spec.image_size), job.augment
+        sizes = job.spec.recipe.batch_size, workers_for(self.device)
+        return Augmented(*source, self.from_pixels, self.device, *sizes), self.examples(val)
