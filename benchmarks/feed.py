@@ -91,8 +91,7 @@ def batches() -> None:
             )
 
         examples = Augmented(photos.labels, read, change, lambda x: x, NOWHERE, BATCH, CORES)
-        with patch("vitlib.training.feed.pinned", torch.Tensor.clone):  # which copies as much
-            report(name, examples, bare)
+        report(name, examples, bare)
 
 
 def extraction(jobs: Sequence[Job], devices: int) -> float:

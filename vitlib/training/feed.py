@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import os
 import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -134,6 +135,7 @@ class Augmented(Examples):
         changed.slots = torch.frombuffer(memory, dtype=torch.uint8).view(shape)
         self._tasks: list[tuple[list[int], int, int]] = []
         pool: dict[str, Any] = {"multiprocessing_context": "fork", "persistent_workers": True}
+        pool["worker_init_fn"] = lambda _: os.nice(5)  # launching the model's kernels comes first
         # Its own generator leaves torch's to the model, whatever the number of workers.
         own = {"num_workers": workers, "generator": torch.Generator(), **(pool if workers else {})}
         self._loader = DataLoader(changed, None, sampler=self._tasks, **own)
@@ -142,7 +144,8 @@ class Augmented(Examples):
         slots = self._changed.slots
         self._tasks[:] = [(x.tolist(), seed, n % len(slots)) for n, x in enumerate(positions)]
         filled = zip(self._loader, positions, strict=True)
-        batches = (slots[slot, : len(batch)].clone() for slot, batch in filled)
+        views, pin = (slots[n, : len(batch)] for n, batch in filled), torch.cuda.is_initialized()
+        batches = (torch.empty_like(view, pin_memory=pin).copy_(view) for view in views)
         return map(self._then, _ahead(batches) if self._loader.num_workers else batches)
 
 
