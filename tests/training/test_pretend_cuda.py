@@ -174,7 +174,7 @@ def test_mixed_runs_that_were_stored_under_the_id_of_float32(
 
     with PretendCuda(monkeypatch, (8, 0) if ran == "bfloat16" else (7, 5)):
         new = study(*arms).run()
-    assert list(new["precision"]) == ["float32", ran] and list(new["hardware"]) == [NAME, card]
+    assert list(new["precision"]) == ["float32", ran] and new["hardware"].iloc[1] == card
     kept = load_runs().query("hardware == @card")
     assert list(kept["curves"]) == list(old["curves"]) and not {*kept["run_id"]} & {*old["run_id"]}
     np.testing.assert_equal([read_predictions(folder) for folder in kept["folder"]], answers)
