@@ -3,6 +3,7 @@
 The weights are random and the images noise, since neither changes the speed.
 """
 
+import ctypes
 import multiprocessing
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -27,6 +28,7 @@ from vitlib.training.features import Extractor
 from vitlib.training.feed import Augmented, Examples, FromHost
 
 CPU, NOWHERE = torch.device("cpu"), torch.device("meta")  # an upload costs the host nothing
+M_ARENA_MAX = -8
 STEP, BATCH, CORES = 0.01, 32, torch.get_num_threads()
 
 
@@ -118,6 +120,8 @@ def backbones() -> None:
 
 if __name__ == "__main__":
     print(hardware(CPU))
-    with cold(), reusing_memory(CPU):  # as CUDA's pinned memory is reused
+    # PyTorch reuses the pinned memory of a GPU's batches. Have glibc do so, in every thread.
+    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+    with cold(), reusing_memory(CPU):
         batches()
     backbones()
