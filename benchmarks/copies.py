@@ -1,13 +1,14 @@
 """Both errors of the search for copies, on the built-in data sets that are named as arguments.
 
-It counts the images that fall into sets as they are published. Then it adds to the set 200 copies,
-20 of each kind, and counts those that land in the set of their original.
+It counts the images that fall into sets as they are published. Then it adds to the set 20 copies of
+each kind, and counts those that land in the set of their original.
 """
 
 import io
 import sys
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
@@ -21,6 +22,14 @@ def saved(image: Image.Image, quality: int = 75, kind: str = "JPEG") -> Image.Im
     return Image.open(file).convert("RGB")
 
 
+def trimmed(image: Image.Image, *shares: float) -> Image.Image:
+    """From the left, top, right and bottom."""
+    left, top, right, bottom = (
+        round(x * side) for x, side in zip(shares, image.size * 2, strict=True)
+    )
+    return ImageOps.crop(image, (left, top, right, bottom))
+
+
 EDITS: dict[str, Callable[[Image.Image], Image.Image]] = {
     "JPEG 75": saved,
     "JPEG 30": lambda image: saved(image, 30),
@@ -31,15 +40,21 @@ EDITS: dict[str, Callable[[Image.Image], Image.Image]] = {
     "224 square": lambda image: saved(image.resize((224, 224))),
     "mirrored": lambda image: saved(ImageOps.mirror(image)),
     "turned": lambda image: saved(image.rotate(90, expand=True)),
+    "trimmed 2%": lambda image: saved(trimmed(image, 0.02, 0.02, 0, 0)),
+    "trimmed 5%": lambda image: saved(trimmed(image, 0.05, 0.05, 0, 0)),
+    "trimmed all round": lambda image: saved(trimmed(image, 0.035, 0.015, 0.045, 0.025)),
+    "trimmed 8%": lambda image: saved(trimmed(image, 0.08, 0.08, 0, 0)),
     "brightened": lambda image: saved(ImageEnhance.Brightness(image).enhance(1.2)),
 }
 
 
 def measure(name: str) -> None:
-    data = built_in(name, data="real")
+    data = replace(built_in(name, data="real"), built_in=False)  # as a user's folder is searched
     signatures = duplicates.signatures_of(data)
     same, groups = duplicates.identical(data.keys), duplicates.copy_groups(data)
     sizes = np.bincount(groups)
+    untrimmed = np.bincount(duplicates.copy_groups(replace(data, built_in=True)))
+    print(f"{name}: {untrimmed[untrimmed > 1].sum():,} in sets, if trimmed copies are not sought")
     labels = np.bincount(np.unique([groups, data.labels], axis=1)[0])
     print(
         f"{name}: {len(data):,} images of usual likeness "

@@ -92,8 +92,8 @@ def batches() -> None:
                 [change(x) for x in torch.from_numpy(read(rows)).permute(0, 3, 1, 2)]
             )
 
-        examples = Augmented(photos.labels, read, change, lambda x: x, NOWHERE, BATCH, CORES)
-        report(name, examples, bare)
+        changed = Augmented(photos.labels, read, change, lambda x: x, NOWHERE, BATCH, CORES)
+        report(name, changed, bare)
 
 
 def extraction(jobs: Sequence[Job], devices: int) -> float:

@@ -13,7 +13,7 @@ from vitlib.errors import VitlibError, check_choice
 T = TypeVar("T")
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Side = Annotated[int, Field(ge=16)]
+Side = Annotated[int, Field(ge=16, le=2048)]  # one such image takes 13 MB of the cache
 # papermill makes a number of any text that looks like one.
 _CONFIG = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 

@@ -107,7 +107,7 @@ def _conditions(
 ) -> dict[tuple[str, ...], list[pd.DataFrame]]:
     """By ``shared``, a frame for each condition, with the seeds that have every listed value."""
     runs = find(runs, side)
-    runs = with_balanced(runs) if metric == "balanced_accuracy" else runs
+    runs = with_balanced(runs, metric) if tested(metric)[1] else runs
     if metric not in runs:
         return {}
     runs = runs[runs[metric].notna()]

@@ -11,7 +11,8 @@ from vitlib.analysis.intervals import Reuse, Scores
 from vitlib.analysis.metrics import ON_VALIDATION
 from vitlib.analysis.pooled import Jackknife
 from vitlib.analysis.stats import balanced_accuracy
-from vitlib.runs.store import DamagedRecord, read_predictions
+from vitlib.errors import VitlibError
+from vitlib.runs.store import PREDICTIONS, TEST_PREDICTIONS, DamagedRecord, read_predictions
 from vitlib.runs.tasks import scheme_of
 
 
@@ -70,39 +71,61 @@ def _sizes(runs: pd.DataFrame) -> tuple[float, float, float, float]:
 
 
 def _answers(runs: pd.DataFrame, name: str, metric: str) -> list[dict[str, np.ndarray]]:
-    """Of each run on the test ``name``. None, unless they are those that the scores came from."""
+    """Of each run on the test ``name``; none for a baseline, or a score that keeps no answers.
+
+    Without them the interval would be another, so damaged or changed ones are refused.
+    """
     found = []
     for folder, score in zip(runs["folder"], runs[metric], strict=True):
-        arrays = _stored(folder)
-        suffix = f"_{name}" * (f"label_{name}" in arrays)
-        own = {x: arrays[x + suffix] for x in ("index", "label", "group") if x + suffix in arrays}
-        if (predicted := arrays.get("predicted" + f"_{name}" * (name != "test"))) is None:
+        if not (own := _answers_to(name, folder)):
             return []
-        if not tested(metric)[1] and abs((predicted == own["label"]).mean() - score) > 1e-6:
-            return []
-        found.append(own | {"predicted": predicted})
+        labels, predicted = own["label"], own["predicted"]
+        now = (
+            balanced_accuracy(labels, predicted)
+            if tested(metric)[1]
+            else (labels == predicted).mean()
+        )
+        if abs(now - score) > 1e-6:
+            raise VitlibError(
+                f"The answers in {folder} do not give the {metric} of this table, as after a "
+                "change of the test. Load the runs again."
+            )
+        found.append(own)
     return found
 
 
-def with_balanced(runs: pd.DataFrame) -> pd.DataFrame:
-    """Older records lack this score, and their predictions give it."""
-    stored = runs.reindex(columns=["folder", "balanced_accuracy"]).to_numpy(object)
-    return runs.assign(balanced_accuracy=[_balanced(x) if pd.isna(y) else y for x, y in stored])
-
-
-def _balanced(folder: str) -> float:
+def _answers_to(name: str, folder: str) -> dict[str, np.ndarray]:
     arrays = _stored(folder)
-    return balanced_accuracy(arrays["label"], arrays["predicted"]) if arrays else np.nan
+    if (predicted := arrays.get("predicted" + f"_{name}" * (name != "test"))) is None:
+        return {}
+    suffix = f"_{name}" * (f"label_{name}" in arrays)
+    own = {x: arrays[x + suffix] for x in ("index", "label", "group") if x + suffix in arrays}
+    return own | {"predicted": predicted}
+
+
+def with_balanced(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Older records lack this score, as does a fold without some class. Intervals pool folds."""
+    name = tested(metric)[0]
+
+    def filled(folder: str, plain: float, stored: float) -> float:
+        own = _answers_to(name, folder) if pd.isna(stored) and pd.notna(plain) else {}
+        return balanced_accuracy(own["label"], own["predicted"]) if own else stored
+
+    rows = runs.reindex(columns=["folder", f"{name}_accuracy", metric]).to_numpy(object)
+    return runs.assign(**{metric: [filled(*row) for row in rows]})
 
 
 def _stored(folder: str) -> dict[str, np.ndarray]:
-    """Nothing for a baseline, or where the file is lost. The records then give a wider interval."""
-    try:
-        return _read(folder, Path(folder).stat().st_mtime_ns) if folder else {}
-    except (OSError, DamagedRecord):
+    """Nothing for a baseline, which has no folder."""
+    if not folder:
         return {}
+    files = (Path(folder, name) for name in (PREDICTIONS, TEST_PREDICTIONS))
+    try:
+        return _read(folder, *(path.exists() and path.stat().st_ctime_ns for path in files))
+    except DamagedRecord as error:
+        raise VitlibError(f"There is no interval: {error}") from error
 
 
 @lru_cache(maxsize=1024)
-def _read(folder: str, changed: int) -> dict[str, np.ndarray]:
+def _read(folder: str, *changed: int) -> dict[str, np.ndarray]:
     return {key: x for key, x in read_predictions(folder).items() if x.ndim == 1}

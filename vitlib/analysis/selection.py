@@ -3,8 +3,9 @@
 import re
 import warnings
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,20 @@ import numpy as np
 import pandas as pd
 
 from vitlib.analysis.metrics import validation
-from vitlib.data.catalog import built_in
+from vitlib.data.catalog import built_in, is_present
+from vitlib.data.dataset import Dataset
 from vitlib.errors import VitlibError
 from vitlib.models.weights import resolve
+from vitlib.observing import one_look
 from vitlib.runs.arms import Best, Network, Transfer
-from vitlib.runs.conditions import Condition
+from vitlib.runs.conditions import DEFAULTS, Condition
 from vitlib.runs.frame import select
-from vitlib.runs.identity import Identity, goes_by_name, identify, same_methods
 from vitlib.runs.labels import SETTING
 from vitlib.runs.modes import MODES
 from vitlib.runs.recipes import Recipe
 from vitlib.runs.spec import Where
 from vitlib.runs.tasks import Images, Task
+from vitlib.runs.traces import agree, network_shape, network_trace, transform_trace
 
 _DRAWN = ("size", "split", "test_share", "shots")  # with the data set, these decide a split's id
 _OF_TASK = [x for x in SETTING if x not in ("recipe", "lr_scale", "max_epochs", "batch_size")]
@@ -53,6 +56,7 @@ def is_task(side: Any) -> bool:
     return "split" in pinned(side)
 
 
+@one_look()
 def find(runs: pd.DataFrame, side: Any, without: Collection[str] = ()) -> pd.DataFrame:
     """The runs of a value or a dictionary, whatever they hold in the columns ``without``."""
     if isinstance(side, Best):
@@ -65,12 +69,15 @@ def find(runs: pd.DataFrame, side: Any, without: Collection[str] = ()) -> pd.Dat
     where = {key: each for key, each in columns(side).items() if key not in without}
     if isinstance(side, Task):
         found = _of_images(runs, side, where) if isinstance(side, Images) else select(runs, where)
-        return _with_its_tests(found, side)
+        return with_its_tests(found, {name: [each] for name, each in side.asked.items()})
     if isinstance(side, Network | Transfer) and {"model", "family"} <= set(where):
         del where["model"], where["family"]
         found = select(runs, where)
-        return _of_network(found, side) if isinstance(side, Network) else _of_backbone(found, side)
-    return select(runs, where)
+        found = _of_network(found, side) if isinstance(side, Network) else _of_backbone(found, side)
+    else:
+        found = select(runs, where)
+    augments = "recipe_key" in where and getattr(getattr(side, "recipe", None), "augment", None)
+    return _of_transform(found, side.recipe) if augments else found
 
 
 def _of_images(runs: pd.DataFrame, images: Images, where: Where) -> pd.DataFrame:
@@ -93,14 +100,21 @@ def _of_images(runs: pd.DataFrame, images: Images, where: Where) -> pd.DataFrame
     return runs[own].assign(dataset=name)  # whatever they were called when they were trained
 
 
+def _is_at_hand(test: Any) -> bool:
+    source = test.source if isinstance(test, Images) else test
+    return is_present(source) if isinstance(source, str) else isinstance(source, Dataset)
+
+
 @lru_cache(maxsize=32)
 def _drawn(images: Images, seeds: int, *changes: tuple[str, Any]) -> set[tuple[str, str]]:
     """The ids of its images and splits. ``changes`` are columns that a claim's sides decide."""
     other: Where = {key: each or None for key, each in changes}
     if count := re.fullmatch(r"([\d,]+) images", other.get("size") or ""):
         other["size"] = int(count[1].replace(",", ""))
+    # Images that overlap a test do not train. An absent test cannot say which those are.
+    tests = {name: test for name, test in images.tests.items() if _is_at_hand(test)}
     try:
-        draws = replace(images, tests={}, **other).draws(built_in, seeds)
+        draws = replace(images, tests=tests, **other).draws(built_in, seeds)
     except VitlibError:
         if not changes:
             raise
@@ -108,53 +122,58 @@ def _drawn(images: Images, seeds: int, *changes: tuple[str, Any]) -> set[tuple[s
     return {(draw.data_id, draw.split.fingerprint) for draw in draws}
 
 
-def _with_its_tests(runs: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """Without the scores of any other test that was stored under one of this task's names."""
-    for name, asked in task.asked.items():
-        if (other := runs.get(f"{name}_asked", pd.Series(asked)) != asked).any():
-            scores = (f"{name}_accuracy", f"{name}_balanced_accuracy")
+def with_its_tests(runs: pd.DataFrame, asked: Mapping[str, Collection[str]]) -> pd.DataFrame:
+    """Without the scores of any test that is not what is ``asked`` under its name."""
+    for name, wanted in asked.items():
+        if f"{name}_asked" in runs and (other := ~runs[f"{name}_asked"].isin(wanted)).any():
+            scores = (f"{name}_accuracy", f"{name}_balanced_accuracy", f"{name}_asked")
             runs = runs.assign(**{column: runs[column].mask(other) for column in scores})
     return runs
 
 
 def _of_network(runs: pd.DataFrame, network: Network) -> pd.DataFrame:
-    runs = runs[runs["model"] == runs["family"]]
-    if runs.empty:
-        return runs
-    own, counts = np.zeros(len(runs), bool), runs["classes"].map(len)
-    for classes, side in set(zip(counts, runs["image_size"], strict=True)):
-        here = ((counts == classes) & (runs["image_size"] == side)).to_numpy()
-        named = here & (runs["model"] == network.name).to_numpy()
+    """Another name's runs are traced only if the shapes agree: their images may be far larger."""
+    named = (runs["model"] == network.name).to_numpy()
+    own = np.zeros(len(runs), bool)
+    for row, run in enumerate(runs[["traces", "classes", "image_size"]].itertuples()):
+        if not (stored := run.traces.get("network")):
+            continue
+        asked = (network.build, len(run.classes), run.image_size, network.version)
         try:
-            now = _identity(network, classes, side, named.any())
+            own[row] = network_shape(*asked) == stored["shape"] and agree(
+                network_trace(*asked), stored
+            )
         except (OSError, ImportError) as error:  # as where runs were copied from another machine
             told = f"{network.name} cannot be built here, so its runs go by its name: {error}"
             warnings.warn(told, stacklevel=2)
-            own |= named
+            return runs[named]
+        except Exception:  # it cannot take those images, whose runs are then another's
             continue
-        if now is None:
-            continue
-        held = runs["weights"] == now.id
-        if now.id != now.former and goes_by_name(runs, network.name, now.former):
-            held = (runs["weights"] == now.former) & (runs["model"] == network.name)
-        same = runs["methods"].map(partial(same_methods, now.methods))
-        own |= (held & same).to_numpy() & here
-    return runs[own]
+    return _as_one(runs[own], "weights")
 
 
-def _identity(network: Network, classes: int, side: int, likely: bool) -> Identity | None:
-    """None if it cannot be built for those images, whose runs are then another's.
+def _of_transform(runs: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
+    def is_own(traces: Where) -> bool:
+        with suppress(VitlibError):
+            if stored := traces.get("augment"):
+                return agree(
+                    transform_trace(recipe.augment, stored["side"], recipe.version), stored
+                )
+        return False
 
-    At a size that is not ``likely`` its own it may exhaust the memory, so only lazy layers are run.
-    """
-    for tried in (side,) if likely else (None, side):
-        try:
-            return identify(network.build, classes, tried)
-        except (OSError, ImportError):
-            raise
-        except Exception:
-            continue
-    return None
+    return _as_one(runs[np.array([*map(is_own, runs["traces"])], bool)], "recipe_id")
+
+
+def _as_one(runs: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Two machines may have given one trace two ids. Of runs that differ only so, one counts."""
+    if runs[column].nunique() < 2:
+        return runs
+    others = {"weights", "recipe_id"} - {column}
+    alike = [*dict.fromkeys([*SETTING, *DEFAULTS, "mode", "recipe_key", *others])]
+    runs = runs.reset_index(drop=True)
+    first = runs.groupby(alike, dropna=False)[column].transform("min")
+    once = runs.sort_values(column, kind="stable").drop_duplicates([*alike, "split_id", "seed"])
+    return once.assign(**{column: first}).sort_index()
 
 
 def _of_backbone(runs: pd.DataFrame, arm: Transfer) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from vitlib.analysis.protocol import departures, far_short
 from vitlib.analysis.selection import ambiguous, columns, find, is_task, pinned
 from vitlib.analysis.stats import PairedTest, detectable
 from vitlib.errors import VitlibError
+from vitlib.observing import one_look
 from vitlib.runs.arms import Best
 from vitlib.runs.frame import evidence, select
 from vitlib.runs.spec import Where
@@ -104,6 +105,7 @@ def decide(kind: str, wide: PairedTest, narrow: PairedTest, margin: float = MARG
     return "supported" if supported else "contradicted" if contradicted else "inconclusive"
 
 
+@one_look()
 def judge(
     claim: "Claim", runs: pd.DataFrame, protocol: Sequence[Where] = (), ids: set[str] | None = None
 ) -> Verdict:
@@ -145,6 +147,7 @@ def _narrowed(claim: "Claim", runs: pd.DataFrame, change: Where) -> pd.DataFrame
     return with_validation(runs) if claim.metric in ON_VALIDATION and len(runs) else runs
 
 
+@one_look()
 def nearest(
     claim: "Claim", runs: pd.DataFrame, protocol: Sequence[Where] = (), change: Where | None = None
 ) -> Contrast | None:

@@ -28,7 +28,7 @@ def check(
 
     require_outside(folder, cache_dir())
     labelling = Labelling.of(labels, group, file_column, label_column, encoding)
-    found = audit(read_folder(folder, labelling), near_duplicates)
+    found = audit(read_folder(folder, labelling), near_duplicates).without_tiny_classes()
     print(found.summary(sys.maxsize if full else 20), flush=True)
     found.require_usable(folds, skip_unreadable)
     if found.uneven:

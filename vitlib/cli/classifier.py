@@ -77,15 +77,20 @@ def predict(
 
 
 def _readable(images: list[Path], skip_unreadable: bool) -> list[Path]:
-    from vitlib.data.folders.scan import scan
+    from vitlib.data.folders.masks import find_masks
+    from vitlib.data.folders.scan import scan, some_paths
     from vitlib.own.check.audit import refusal_of, unreadable_among
 
     paths = []
     for path in images:
         if path.is_dir():
             found = scan(path)
-            paths += [*found.images, *found.broken]
-            for line in found.ignored(path):
+            masks = find_masks(path, found.images)
+            paths += [each for each in (*found.images, *found.broken) if each not in masks]
+            left_out = (
+                f"Left out, as they are masks of other images: {some_paths(path, sorted(masks))}."
+            )
+            for line in found.ignored(path) + [left_out] * bool(masks):
                 print(line, file=sys.stderr)
         else:
             paths.append(path)

@@ -26,6 +26,15 @@ def is_present(name: str) -> bool:
     return SOURCES[name].locate(data_dir()) is not None
 
 
+def require_no_namesake(name: str) -> None:
+    """A user's folder may have the name of a built-in data set."""
+    if Path(name).is_dir() and Path().resolve() != data_dir().resolve():
+        raise VitlibError(
+            f"{name!r} is both a folder here and a built-in data set. For the folder, use "
+            f'load_dataset("./{name}"). For the built-in one, give data="real" or "synthetic".'
+        )
+
+
 def intact_copy(name: str) -> bool:
     """Whether a whole, lossless copy is present, with its groups, and every image decodes."""
     try:
@@ -44,7 +53,7 @@ def built_in(name: str, task: str | None = None, data: str = "auto") -> Dataset:
     check_choice(f"{source.title} task", task, source.tasks)
     check_choice("data", data, ("auto", "real", "synthetic"))
     if data != "synthetic" and (place := source.locate(data_dir())):
-        return source.read(place, task)
+        return replace(source.read(place, task), built_in=True)
     if data == "real":
         raise VitlibError(
             f"{source.title} is not under {data_dir()}. Run `vitlib fetch {name}`, or set "
@@ -53,7 +62,7 @@ def built_in(name: str, task: str | None = None, data: str = "auto") -> Dataset:
     place = source.locate(standin(name))
     assert place is not None
     caveat = f"generated stand-in, not {source.title}"
-    return replace(source.read(place, task), synthetic=True, caveat=caveat)
+    return replace(source.read(place, task), synthetic=True, caveat=caveat, built_in=True)
 
 
 def standin(name: str) -> Path:

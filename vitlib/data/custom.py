@@ -1,28 +1,65 @@
 """A data set from what a user has in memory."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from vitlib.data.dataset import ArrayImages, Dataset, FileImages
 from vitlib.data.folders.facts import on_one_scale
 from vitlib.errors import VitlibError
 
 
+def _as_array(images: Any) -> np.ndarray:
+    """N×S×S or N×S×S×3, and safe from the caller's edits."""
+    if hasattr(images, "shape") and len(images.shape) > 1:
+        array = np.asarray(images.detach().cpu() if hasattr(images, "detach") else images)
+        array = array.copy() if array.flags.writeable else array
+    else:
+        each = [np.asarray(x.convert("RGB") if isinstance(x, Image.Image) else x) for x in images]
+        if len(shapes := sorted({x.shape for x in each})) > 1:
+            raise VitlibError(
+                f"Images in memory must have one size, and these have {shapes[0]} and {shapes[1]}. "
+                "Resize them, or give files."
+            )
+        array = np.stack(each)
+    if array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[2] == array.shape[3] > 3:
+        array = np.ascontiguousarray(array.transpose(0, 2, 3, 1))  # from PyTorch's N×C×S×S
+    array = array[..., 0] if array.shape[3:] == (1,) else array
+    if (
+        array.dtype != np.uint8
+        or array.shape[2:] not in (array.shape[1:2], (*array.shape[1:2], 3))
+        or array.ndim < 3
+    ):
+        raise VitlibError(
+            f"Images in an array must be square, gray or RGB, and uint8; these are "
+            f"{array.dtype} of shape {array.shape[1:]}. Convert them, or give files."
+        )
+    return array
+
+
+def _as_groups(groups: ArrayLike) -> np.ndarray:
+    given = np.array(groups, object)
+    if not (unknown := pd.isna(given)).any() and len(set(map(type, given))) == 1:
+        return np.array(given.tolist())
+    return np.array([f"/{n}" if unknown[n] else str(group) for n, group in enumerate(given)])
+
+
 def make_dataset(
     name: str,
-    images: np.ndarray | Sequence[str | os.PathLike[str]],
+    images: Any,
     labels: ArrayLike,
     groups: ArrayLike | None = None,
     caveat: str = "",
 ) -> Dataset:
-    """``images`` are files, or an N×S×S or N×S×S×3 uint8 array; ``labels`` are names or numbers.
+    """``images`` are files, or uint8 squares of one size: in an array, a tensor or a list.
 
-    A grouped split never divides one of ``groups``. ``caveat`` is shown with every result.
+    ``labels`` are names or numbers. No split divides one of ``groups``, and an image whose group is
+    None stands alone. ``caveat`` is shown with every result.
     """
     columns = [np.array(each) for each in (labels, groups) if each is not None]
     if not len(images) or any(each.shape != (len(images),) for each in columns):
@@ -31,14 +68,8 @@ def make_dataset(
     if unknown := np.flatnonzero(pd.isna(np.array(labels, object))).tolist():
         raise VitlibError(f"{len(unknown)} images have no label, such as number {unknown[0]}.")
     held: ArrayImages | FileImages
-    if isinstance(images, np.ndarray) and images.ndim > 1:
-        side = images.shape[1]
-        if images.dtype != np.uint8 or images.shape[2:] not in ((side,), (side, 3)):
-            raise VitlibError(
-                f"Images in an array must be square, gray or RGB, and uint8; these are "
-                f"{images.dtype} of shape {images.shape[1:]}. Convert them, or give files."
-            )
-        held = ArrayImages(images.copy() if images.flags.writeable else images)  # safe from edits
+    if not isinstance(next(iter(images)), str | os.PathLike):
+        held = ArrayImages(_as_array(images))
     else:
         paths = [Path(path).expanduser().absolute() for path in images]
         if absent := [path for path in paths if not path.is_file()]:
@@ -51,7 +82,7 @@ def make_dataset(
         np.arange(len(numbers)),
         numbers.astype(np.int64),
         [str(each) for each in names],
-        groups=None if groups is None else columns[1],
+        groups=None if groups is None else _as_groups(groups),
         task=f"{len(names)} classes",
         caveat=caveat,
     )

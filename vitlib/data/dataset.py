@@ -120,6 +120,7 @@ class Dataset:
     synthetic: bool = False
     caveat: str = ""  # how this copy differs from the publisher's; shown with every result
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # further facts per image
+    built_in: bool = False  # its splits are those of the theses and of the published runs
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -1,6 +1,7 @@
 """Download data sets from their publishers. Nothing else in vitlib downloads data."""
 
 import hashlib
+import io
 import shutil
 import tarfile
 import urllib.request
@@ -67,8 +68,17 @@ def fetch_snapshot(source: Snapshot, folder: Path) -> None:
             ):
                 for member in tqdm(archive, unit=" files"):
                     path = PurePosixPath("files", *PurePosixPath(member.name).parts[1:])
-                    if path.suffix in _KEPT and path.is_relative_to(f"files/{source.folder}"):
-                        archive.extract(member.replace(name=str(path)), staging, filter="data")
+                    wanted = path.suffix in _KEPT and path.is_relative_to(f"files/{source.folder}")
+                    # Python 3.11.2 has no filters for extraction, so only contents are taken.
+                    if (
+                        wanted
+                        and member.isfile()
+                        and ".." not in path.parts
+                        and "\\" not in str(path)
+                    ):
+                        (target := Path(staging, path)).parent.mkdir(parents=True, exist_ok=True)
+                        with target.open("wb") as file:
+                            shutil.copyfileobj(archive.extractfile(member) or io.BytesIO(), file)
         except (OSError, EOFError, HTTPException, tarfile.TarError) as error:
             raise VitlibError(f"Cannot download {url}: {error}. Try again.") from error
         if checksum(files := Path(staging, "files", source.folder)) != source.sha256:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
+from vitlib.data.cache import content_key
 from vitlib.data.dataset import Dataset, FileImages, Pixels
 from vitlib.data.folders.facts import on_one_scale
 from vitlib.data.images import resized
@@ -31,6 +32,28 @@ class _Joined:
         return lambda positions: np.stack([read(rows[i]) for i in positions])
 
 
+class _Resized:
+    def __init__(self, data: Dataset, native: int | None) -> None:
+        self.data, self.native = data, native
+        self.keys = [content_key(key + b"resized as a file") for key in data.keys]
+
+    def picture(self, index: int) -> Image.Image:
+        return self.data.picture(index)
+
+    def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
+        side = self.native or image_size
+        read = self.data.take(rows).pixels(side)
+        return lambda some: np.stack([resized(Image.fromarray(x), side) for x in read(some)])
+
+
+def as_predicted(test: Dataset, train: Dataset, side: int) -> Dataset:
+    """Resized as the saved model resizes a file: to the training images' size, if that is small."""
+    native = train.images.native if (train.images.native or side) < side else None
+    if test.images.native in (native, train.images.native or side):
+        return test
+    return replace(test, images=_Resized(test, native), rows=np.arange(len(test)))
+
+
 def read_as(test: Dataset, train: Dataset) -> Dataset:
     """With the training set's class numbers, and its black and white for deep images."""
     images, scale = test.images, getattr(train.images, "scale", {})
@@ -52,4 +75,5 @@ def with_test_set(train: Dataset, test: Dataset) -> Dataset:
         synthetic=train.synthetic or test.synthetic,
         caveat="; ".join(dict.fromkeys(filter(None, [train.caveat, test.caveat]))),
         columns={"test": rows >= len(train)},
+        built_in=train.built_in and test.built_in,
     )

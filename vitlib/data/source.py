@@ -49,4 +49,5 @@ class Source:
     download: Download | Snapshot
     sizes: Mapping[str, float] = field(default_factory=dict)  # named shares of the images
     standin_sizes: Mapping[str, float] = field(default_factory=dict)
+    images_by_task: Mapping[str, int] = field(default_factory=dict)  # where a task has its own
     groups_from: str = ""  # what a whole copy has groups from, if a copy can lack them

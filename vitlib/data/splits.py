@@ -7,6 +7,11 @@ import numpy as np
 
 from vitlib.errors import VitlibError
 
+_TOO_FEW = (
+    "A set of copies counts as a group. Use more data, or let them be divided, with "
+    'split="random" and shuffle=True.'
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
@@ -74,6 +79,17 @@ def around(test: np.ndarray, rest: np.ndarray, labels: np.ndarray, seed: int, va
     return Split(np.sort(order[:-val]), np.sort(order[-val:]), test)
 
 
+def grouped_around(
+    test: np.ndarray, rest: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int
+) -> Split:
+    """The same with whole ``groups`` of the ``rest``, of which a sixth validate."""
+    hand = _deal(labels[rest], np.unique(groups, return_inverse=True)[1], 6, seed)
+    for held_out in np.unique(hand)[::-1]:
+        if set(labels[rest[hand != held_out]]) == set(labels[rest]):
+            return Split(rest[hand != held_out], rest[hand == held_out], test)
+    raise VitlibError(f"No group can validate while every class still trains. {_TOO_FEW}")
+
+
 def few(split: Split, labels: np.ndarray, shots: int, seed: int) -> Split:
     """``shots`` training images of each class, and at most as many to validate.
 
@@ -124,7 +140,7 @@ def grouped_split(
     if best is None:
         raise VitlibError(
             f"{len(table)} groups cannot be split three ways with every class in training. "
-            "Use more data, or split=random."
+            + _TOO_FEW
         )
     return Split(*(np.flatnonzero(np.isin(member, part)) for part in best))
 
@@ -168,7 +184,7 @@ def folds(labels: np.ndarray, groups: np.ndarray, count: int, repeat: int = 0) -
             return splits
     raise VitlibError(
         f"The groups cannot be dealt into {count} folds with every class in training. "
-        "Use fewer folds, or add groups."
+        "Use fewer folds, add groups, or leave out a class that has only one."
     )
 
 

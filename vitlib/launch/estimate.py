@@ -19,7 +19,7 @@ from vitlib.training.chance import callers_chance
 from vitlib.training.device import clock, hardware
 from vitlib.training.features import extractor
 from vitlib.training.loop import Diverged, Trainer, epochs_done
-from vitlib.training.run import set_up
+from vitlib.training.run import set_up, starting_fresh
 from vitlib.training.transfer import cached_layers
 
 
@@ -68,7 +68,8 @@ def _estimates(
             [spec.weights, spec.mode, spec.image_size, spec.gray, shape, spec.recipe.augment]
         )
         if kind not in speeds:
-            speeds[kind] = per_image(job, device)
+            with starting_fresh(job) as fresh:
+                speeds[kind] = per_image(fresh, device)
         train, evaluate = speeds[kind]
         folder = store.folder(spec.run_id)
         kept = finished and (folder / MODEL).exists()  # it lacks a test

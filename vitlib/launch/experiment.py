@@ -1,5 +1,6 @@
 """An experiment: conditions and settings, which make jobs, which make runs."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import field, replace
 from functools import cached_property
@@ -7,25 +8,25 @@ from functools import cached_property
 import pandas as pd
 from pydantic import InstanceOf
 
-from vitlib.analysis.selection import find
+from vitlib.analysis.selection import find, with_its_tests
 from vitlib.errors import VitlibError, listing
 from vitlib.files import runs_dir
 from vitlib.launch.local import disk_errors, run_locally, unfinished
 from vitlib.launch.planner import Planner
+from vitlib.observing import one_look
 from vitlib.progress import say
 from vitlib.runs.conditions import Condition
 from vitlib.runs.frame import finished, load_with_failures, select
-from vitlib.runs.identity import same_methods
 from vitlib.runs.modes import MODES
 from vitlib.runs.settings import Settings
 from vitlib.runs.spec import Job, Where
-from vitlib.runs.store import RECORD, Store, read_row
+from vitlib.runs.store import Store
 from vitlib.values import value
 
 
 @value
 class Experiment:
-    """Every condition, once for each seed. With ``train=False`` only a `Network` imports torch."""
+    """Every condition, once for each seed. With ``train=False`` only users' code needs torch."""
 
     name: str
     conditions: list[InstanceOf[Condition]]
@@ -40,6 +41,7 @@ class Experiment:
         return Planner(self.name, self.settings)
 
     @cached_property
+    @one_look()
     def jobs(self) -> list[Job]:
         """Planning reads the data and finds the weights, since a run's id hashes both."""
         jobs = [job for condition in self.conditions for job in self.planner.jobs(condition)]
@@ -61,6 +63,7 @@ class Experiment:
         seeds = list(range(self.settings.seeds))
         return {"max_epochs": self.settings.epochs, **condition.where, "seed": seeds}
 
+    @one_look()
     def ids_in(self, runs: pd.DataFrame) -> set[str]:
         """Of those runs that it plans, found as a claim finds them, which trains nothing."""
         ids: set[str] = set()
@@ -70,20 +73,31 @@ class Experiment:
             ids |= set(find(alike, condition)["run_id"])
         return ids
 
+    @one_look()
     def run(self) -> pd.DataFrame:
         """Train the runs that are not yet stored, and return the finished ones as `load_runs`."""
         if not self.settings.train:
             runs = load_with_failures(runs_dir())
-            return finished(runs[runs["run_id"].isin(self.ids_in(runs))])
+            return finished(self.as_asked(runs[runs["run_id"].isin(self.ids_in(runs))]))
+        for plan in ("planner", "jobs"):  # code, settings and checkpoints may have changed since
+            vars(self).pop(plan, None)
         store = Store(runs_dir())
-        _refuse_edited(self.jobs, store)
         if self.settings.dry_run:
             from vitlib.launch.estimate import dry_run
 
             dry_run(self.jobs, store, self._devices()[0])
         else:
             self._train(store)
-        return finished(load_with_failures(store.root, self.run_ids))
+        return finished(self.as_asked(load_with_failures(store.root, self.run_ids)))
+
+    @one_look()
+    def as_asked(self, runs: pd.DataFrame) -> pd.DataFrame:
+        """Without the scores of other tests that were stored under the names of its own."""
+        asked = defaultdict(set)
+        for condition in self.conditions:
+            for name, each in condition.data.asked.items():
+                asked[name].add(each)
+        return with_its_tests(runs, asked)
 
     def finish(self) -> None:
         """Raise if a run failed. A notebook calls it last, after its tables have shown the gaps."""
@@ -114,26 +128,6 @@ class Experiment:
         slurm.run_on_slurm(todo, store, self.settings)
 
 
-def _refuse_edited(jobs: Sequence[Job], store: Store) -> None:
-    for job in jobs:
-        run_id, methods = job.spec.run_id, job.about.methods
-        if methods == "" or store.state(run_id) != "done":
-            continue
-        stored = read_row(store.folder(run_id) / RECORD)
-        if methods is None and stored["model"] != job.about.model:
-            raise VitlibError(
-                f"{job.about.model} would get the runs of {stored['model']}, since an earlier "
-                "release gave both one id. Rename it, and it is trained anew."
-            )
-        if methods and not same_methods(methods, stored["methods"]):
-            raise VitlibError(
-                f"A class of {job.about.model} was edited after its runs, such as "
-                f"{store.folder(run_id)}, and its id cannot tell. To train it anew, rename "
-                "its build function. To keep those runs, undo the edit. A constant that is drawn "
-                "at random needs a seed."
-            )
-
-
 def prepare(jobs: Sequence[Job]) -> None:
     """Decode every image and build every model, so that bad input stops us before training."""
     from vitlib.models.backbones import Backbone
@@ -149,6 +143,12 @@ def prepare(jobs: Sequence[Job]) -> None:
         if weights is not None:
             with callers_chance():
                 backbone = Backbone(weights, size)
+                if backbone.unused:
+                    raise VitlibError(
+                        f"{weights.name} holds weights that its network does not use, so it is not "
+                        f"the model that was trained:{listing(backbone.unused, 5)}\nState in its "
+                        "config.json how it was built (for timm, in model_args), or use a Network."
+                    )
                 if MODES[mode].cached == "below the top":
                     Top(backbone)
 

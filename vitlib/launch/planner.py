@@ -1,20 +1,23 @@
 """From a condition to its jobs: read the data, draw each seed's split, find the weights."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 
-from vitlib.data.catalog import built_in
+from vitlib.data.catalog import built_in, require_no_namesake
+from vitlib.data.corruptions import Corruption
 from vitlib.data.dataset import Dataset
 from vitlib.errors import VitlibError
-from vitlib.files import runs_dir
+from vitlib.files import digest, runs_dir
 from vitlib.models.weights import resolve
 from vitlib.progress import say
-from vitlib.runs.arms import Arm, Transfer
+from vitlib.runs.arms import Arm, Network, Transfer
 from vitlib.runs.conditions import Condition, make_job
 from vitlib.runs.frame import load_with_failures
-from vitlib.runs.identity import goes_by_name
+from vitlib.runs.recipes import Recipe
 from vitlib.runs.settings import Settings
-from vitlib.runs.spec import Job, Learner, Where
+from vitlib.runs.spec import Draw, Job, Learner, Where
+from vitlib.runs.tasks import Task
+from vitlib.runs.traces import Trace, agree, network_trace, transform_trace, try_network
 
 
 class Planner:
@@ -23,19 +26,25 @@ class Planner:
     def __init__(self, experiment: str, settings: Settings) -> None:
         self.experiment, self.settings = experiment, settings
         self._told: set[str] = set()
-        self._heirs: dict[tuple[str, str], Learner] = {}
         self.read, self._resolve = cache(self._read), cache(resolve)
-        self._stored = cache(load_with_failures)
         # Two of a user's corruptions may compare equal, and yet differ.
-        self.draws = cache(lambda task, *asked: task.draws(self.read, settings.seeds))
+        self.draws = cache(self._draws)
+
+    def _draws(self, task: Task, *asked: str) -> list[Draw]:
+        draws = task.draws(self.read, self.settings.seeds)
+        for test in task.tests.values():
+            if isinstance(test, Corruption):
+                test.require_working(draws[0].image_size)
+        for draw in draws[:1]:
+            self._tell(draw.note)
+        return draws
 
     def jobs(self, condition: Condition) -> list[Job]:
         settings, draws = self.settings, self.draws(condition.data, *condition.data.asked.values())
         shape = (len(draws[0].data.classes), draws[0].image_size)
         model = self._settled(condition.arm)
         arm = model.learner(*shape, condition.epochs or settings.epochs, self._resolve)
-        if arm.former not in ("", arm.identity):
-            arm = self._as_stored(arm)
+        arm = self._traced(arm, model, draws[0])
         jobs = (make_job(d, arm, n, self.experiment, settings.profile) for n, d in enumerate(draws))
         wishes: Where = {"asked": condition.data.asked, "keep_model": settings.keep_models}
         return [replace(job, **wishes, on_epoch=settings.on_epoch) for job in jobs]
@@ -57,29 +66,42 @@ class Planner:
 
         return mixed_precision(settings.device)
 
-    def _as_stored(self, arm: Learner) -> Learner:
-        """With its former id, if the store holds its runs under that."""
-        if not goes_by_name(self._stored(runs_dir()), arm.name, arm.former):
-            return arm
-        heir = self._heirs.setdefault((arm.name, arm.former), arm)
-        if heir.identity != arm.identity and heir.parts["build"] is not arm.parts["build"]:
-            raise VitlibError(
-                f"Stored runs of {arm.name} fit two of these networks. Rename the one that they "
-                "are not of."
-            )
-        self._tell(
-            f"An earlier release trained {arm.name}, and did not record what its function takes or "
-            "captures. Those runs are kept. If that has changed since, rename the network."
-        )
-        return replace(arm, identity=arm.former, methods=None)  # new runs go by name too
+    def _traced(self, arm: Learner, model: Arm, draw: Draw) -> Learner:
+        """With the ids of the user's network and transform, once both have been tried."""
+        if isinstance(model, Network):
+            shape = (len(draw.data.classes), draw.image_size)
+            try_network(model.build, *shape)
+            trace = self._known(network_trace(model.build, *shape, model.version))
+            arm = replace(arm, identity=trace["id"], traces={"network": trace})
+        if isinstance(recipe := model.recipe, Recipe) and recipe.augment is not None:
+            side = draw.data.images.native or draw.image_size
+            trace = self._known(transform_trace(recipe.augment, side, recipe.version))
+            fitting = replace(arm.fitting, augment=trace["id"])
+            arm = replace(arm, fitting=fitting, traces=arm.traces | {"augment": trace})
+        return arm
+
+    @cached_property
+    def _traces(self) -> list[Trace]:
+        stored = load_with_failures(runs_dir())["traces"]
+        by_id = {trace["id"]: trace for traces in stored for trace in traces.values()}
+        return [by_id[key] for key in sorted(by_id)]
+
+    def _known(self, trace: Trace) -> Trace:
+        """The stored or planned trace that agrees. A new one's id is only a name."""
+        if known := next((other for other in self._traces if agree(trace, other)), None):
+            return known
+        self._traces.append(trace | {"id": digest(trace)})
+        return self._traces[-1]
 
     def _tell(self, text: str) -> None:
-        if self.settings.train and text not in self._told:
+        if self.settings.train and text and text not in self._told:
             self._told.add(text)
             say(text)
 
     def _read(self, name: str, task: str | None) -> Dataset:
         data = built_in(name, task, self.settings.data)
+        if data.synthetic and self.settings.data == "auto":
+            require_no_namesake(name)
         if data.caveat:
             fetch = f" `vitlib fetch {name}` gets the real one." if data.synthetic else ""
             self._tell(f"Data: {data.caveat}.{fetch}")

@@ -3,7 +3,7 @@
 import inspect
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,14 @@ from vitlib.models.weights import BGR, POOLING, SIDE, Weights
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as in Pillow
 # transformers models that have no pooled output, and whose first token is a class token.
 _CLASS_TOKEN = ("vit", "deit", "vit_mae", "vit_msn", "pvt")
+
+
+# What a checkpoint may hold in vain: its old classifiers, and what only its pretraining used.
+_SPARE = re.compile(
+    r"^(head|fc\.|pre_logits|last_linear|logits)|classif|aux|mask_token|position_i(ds|ndex)$"
+    r"|attn_mask$|num_batches_tracked$",
+    re.IGNORECASE,
+)
 
 
 def layout(device: torch.device) -> torch.memory_format:
@@ -53,7 +61,8 @@ class Backbone(nn.Module):
         self.register_buffer("mean", 255 * torch.tensor(weights.mean).view(-1, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(weights.std).view(-1, 1, 1))
         try:
-            self.net = _timm(weights, self._side) if self.is_timm else _transformers(weights)
+            built = _timm(weights, self._side) if self.is_timm else _transformers(weights)
+            self.net, self.unused = built  # what its file holds, apart from heads, in vain
             resizes = "interpolate_pos_encoding" in inspect.signature(self.net.forward).parameters
             self._arguments = {"interpolate_pos_encoding": True} if resizes else {}
             self.net.register_load_state_dict_post_hook(_forget)
@@ -105,6 +114,16 @@ class Backbone(nn.Module):
         return output.last_hidden_state[:, 0]
 
 
+def logits_in(output: Any) -> Tensor:
+    """A network may give more: as transformers' do, or a tuple that begins with the logits."""
+    if isinstance(output, Mapping):
+        output = output.get("logits", output)
+    output = getattr(output, "logits", output)
+    if not isinstance(output := output[0] if isinstance(output, tuple | list) else output, Tensor):
+        raise VitlibError(f"The network must give its logits, and gave a {type(output).__name__}.")
+    return output
+
+
 class Plain(nn.Module):
     """Gives N×H×W×3 uint8 images to a network that takes N×3×S×S floats from 0 to 1.
 
@@ -120,7 +139,7 @@ class Plain(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         x = planes(images, self.image_size, self.gray)
-        return self.net(x.expand(-1, 3, -1, -1).contiguous() / 255)
+        return logits_in(self.net(x.expand(-1, 3, -1, -1).contiguous() / 255))
 
 
 class Head(nn.Module):
@@ -159,7 +178,7 @@ def _forget(net: nn.Module, _: object) -> None:
     net.train().train(training)
 
 
-def _timm(weights: Weights, image_size: int) -> nn.Module:
+def _timm(weights: Weights, image_size: int) -> tuple[nn.Module, list[str]]:
     import timm
 
     architecture = weights.config["architecture"]
@@ -170,24 +189,25 @@ def _timm(weights: Weights, image_size: int) -> nn.Module:
     if weights.file is not None:
         # With any number of classes but our 0, timm drops the file's classifier if it has one.
         overlay = {"file": str(weights.file), "custom_load": False, "num_classes": 1}
-        with _missing_from_timm() as missing:
+        with _mismatch_in_timm() as mismatch:
             net = timm.create_model(architecture, True, pretrained_cfg_overlay=overlay, **options)
         # One that starts at a constant, such as the norm after a new pooling, does no harm.
+        missing = mismatch["Missing"]
         _require([n for n, p in net.named_parameters() if n in missing and p.min() < p.max()])
-        return net
+        return net, [name for name in sorted(mismatch["Unexpected"]) if not _SPARE.search(name)]
     if timm.models.is_model_in_modules(architecture, ["resnet"]):
         options["zero_init_last"] = False  # torchvision's initialisation
-    return timm.create_model(architecture, **options)
+    return timm.create_model(architecture, **options), []
 
 
 @contextmanager
-def _missing_from_timm() -> Iterator[set[str]]:
-    """The weights that a file lacks. timm leaves them random, and tells only its log."""
-    missing: set[str] = set()
+def _mismatch_in_timm() -> Iterator[dict[str, set[str]]]:
+    """The weights that a file lacks, and those that it has to spare. timm tells only its log."""
+    names: dict[str, set[str]] = {"Missing": set(), "Unexpected": set()}
 
     def note(record: logging.LogRecord) -> bool:
-        if found := re.match(r"Missing keys \((.*?)\)", record.getMessage()):
-            missing.update(found[1].split(", "))
+        if found := re.match(r"(Missing|Unexpected) keys \((.*?)\)", record.getMessage()):
+            names[found[1]].update(found[2].split(", "))
         return False
 
     log = logging.getLogger("timm.models._builder")
@@ -195,7 +215,7 @@ def _missing_from_timm() -> Iterator[set[str]]:
     log.setLevel(logging.INFO)
     log.addFilter(note)
     try:
-        yield missing
+        yield names
     finally:
         log.removeFilter(note)
         log.setLevel(level)
@@ -206,16 +226,20 @@ def _require(missing: list[str]) -> None:
         raise ValueError(f"its file lacks {len(missing)} weights, such as {missing[0]}")
 
 
-def _transformers(weights: Weights) -> nn.Module:
+def _transformers(weights: Weights) -> tuple[nn.Module, list[str]]:
     if weights.file is None:
         kind, config, options = _architecture(weights)
-        return kind(config, **options).float()
+        return kind(config, **options).float(), []
     net, report = from_checkpoint(weights)
     # BEiT's norm after pooling starts at a constant, and self-supervised checkpoints have none.
     # Swin's index of positions is computed, and only some releases write it.
     fixed = re.compile(r"^pooler\.layernorm\.|position_index$")
     _require(sorted(name for name in report["missing_keys"] if not fixed.search(name)))
-    return net
+    # A checkpoint may hold more than a backbone, such as a decoder or a tower for text.
+    prefix = re.compile(rf"^({net.base_model_prefix}\.|vision_model\.)*")
+    parts = {prefix.sub("", name).partition(".")[0] for name in net.state_dict()}
+    inside = (x for x in report["unexpected_keys"] if prefix.sub("", x).partition(".")[0] in parts)
+    return net, sorted(name for name in inside if not _SPARE.search(name))
 
 
 def from_checkpoint(weights: Weights, state: dict[str, Tensor] | None = None) -> tuple[Any, Any]:

@@ -17,11 +17,16 @@ def brier(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = N
     return float(np.average((errors**2).sum(1), weights=weights))
 
 
-def temperature(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """For the logits of images that the model did not train on."""
+def temperature(
+    logits: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray | None = None,
+    prior: np.ndarray | float = 0,
+) -> float:
+    """For the logits of images that the model did not train on. ``prior`` is added after."""
     spread = float(logits.std(1).mean()) or 1.0
     best = minimize_scalar(
-        lambda power: brier(logits / (spread * 2**power), labels, weights),
+        lambda power: brier(logits / (spread * 2**power) + prior, labels, weights),
         bounds=(-5, 6),
         method="bounded",
         options={"xatol": 0.005},

@@ -24,13 +24,15 @@ from vitlib.files import atomic
 from vitlib.models.backbones import Backbone, Classifier, Head, Plain
 from vitlib.models.familiar import Familiar
 from vitlib.models.frozen import quickest
-from vitlib.models.graph import Graph, to_graph
+from vitlib.models.graph import Graph, has_onnx, to_graph
 from vitlib.models.names import State, lasting, present
 from vitlib.models.precision import faithfully
 from vitlib.models.weights import Weights, resolve
+from vitlib.observing import fixed_images
 from vitlib.progress import Progress, say
+from vitlib.seeding import keeping_rng_states, seed_all
 
-FORMAT = 3
+FORMAT = 4
 FILE = "model.safetensors"
 Image = str | os.PathLike[str]
 Build = Callable[[int], nn.Module]
@@ -49,10 +51,12 @@ class SavedModel(Classifier):
         scale: Scale | None = None,
         familiar: Familiar | None = None,
         side: int | None = None,
+        shares: list[float] | None = None,
     ) -> None:
         super().__init__(trained.backbone, trained.head)
         self.classes, self.temperature = classes, temperature
         self.scale, self.familiar = scale, familiar
+        self.shares = shares  # of the classes, where the logits take them for equally common
         # Where training enlarged small images, new ones take the same way.
         self.side = min(side or self.backbone.image_size, self.backbone.image_size)
         self.eval()
@@ -82,9 +86,11 @@ class SavedModel(Classifier):
 
     @torch.no_grad()
     @faithfully()
-    def chances(self, features: Tensor) -> np.ndarray:
-        logits = self.head(features.to(self._like)) / self.temperature
-        return logits.softmax(1).cpu().numpy()
+    def answers(self, features: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's class, and its probability of every class."""
+        logits = (self.head(features.to(self._like)) / self.temperature).cpu()
+        prior = logits.new_tensor(self.shares or 1).log()
+        return logits.argmax(1).numpy(), (logits + prior).softmax(1).numpy()
 
     @torch.no_grad()
     @faithfully()
@@ -103,10 +109,10 @@ class SavedModel(Classifier):
 
     def probabilities(self, images: Image | Sequence[Image]) -> np.ndarray:
         """Images × classes."""
-        return self.chances(self._features(_listed(images)))
+        return self.answers(self._features(_listed(images)))[1]
 
     def predict(self, images: Image | Sequence[Image], min_probability: float = 0) -> pd.DataFrame:
-        """One row per image: ``file``, the likeliest ``class``, and its ``probability``.
+        """One row per image: ``file``, its ``class``, and the ``probability`` of that.
 
         Below ``min_probability`` the class is left empty. The last column, ``unfamiliar``, marks
         images unlike any in training; models of format 1 and of experiments lack it.
@@ -115,12 +121,12 @@ class SavedModel(Classifier):
             raise VitlibError(f"min_probability must lie from 0 to 1, not {min_probability}.")
         paths = _listed(images)
         features = self._features(paths)
-        chances = self.chances(features)
+        chosen, chances = self.answers(features)
         table = pd.DataFrame(
             {
                 "file": pd.Series([str(path) for path in paths], dtype=object),
-                "class": [self.classes[index] for index in chances.argmax(1)],
-                "probability": chances.max(1).astype(float).round(4),
+                "class": [self.classes[index] for index in chosen],
+                "probability": chances[np.arange(len(paths)), chosen].astype(float).round(4),
             }
         )
         table["class"] = table["class"].where(table["probability"] >= min_probability)
@@ -134,17 +140,19 @@ def _listed(images: Image | Sequence[Image]) -> list[Image]:
 
 
 def save_model(
-    path: Path, model: SavedModel, run_id: str, trained: nn.Module | None = None
+    path: Path, model: SavedModel, run_id: str, trained: nn.Module | None = None, seed: int = 0
 ) -> None:
     """Of a pretrained backbone that lies partly outside ``trained``, only that part is stored."""
     backbone: Any = model.backbone
     about = {"format": FORMAT, "id": run_id, "name": backbone.name, "classes": model.classes}
     about |= {"image_size": backbone.image_size, "gray": backbone.gray, "scale": model.scale}
-    about |= {"temperature": model.temperature, "input_size": model.side}
+    about |= {"temperature": model.temperature, "input_size": model.side, "shares": model.shares}
     state = model.state_dict(keep_vars=True)
     if isinstance(backbone, Plain):
         about["lenet"] = backbone.lenet
-        state |= {} if backbone.lenet else _graph(backbone, model.side)
+        if not backbone.lenet:
+            about |= {"seed": seed, "logits": _fixed_logits(backbone, model.side).tolist()}
+            state |= _graph(backbone, model.side)
     else:
         weights = backbone.weights
         about |= {key: getattr(weights, key) for key in _DESCRIPTION}
@@ -154,11 +162,43 @@ def save_model(
                 about["base"] = {"source": weights.source, "revision": weights.revision}
                 state = {k: v for k, v in state.items() if v in changed or k.startswith("head.")}
     if model.familiar:
-        about["unfamiliar_beyond"] = model.familiar.limit
+        about |= {
+            "unfamiliar_beyond": model.familiar.limit,
+            "neighbours": model.familiar.neighbours,
+        }
         state["references"] = model.familiar.references
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in state.items()}
     with atomic(path) as file:
         file.write(safetensors.torch.save(lasting(model, tensors), {"vitlib": json.dumps(about)}))
+
+
+@torch.no_grad()
+@faithfully()
+@keeping_rng_states()
+def _fixed_logits(network: nn.Module, side: int) -> np.ndarray:
+    """By these, a network that is built again is known to be the one that was kept."""
+    seed_all(0, gpus=False)
+    device = next(network.parameters(), torch.zeros(())).device
+    return network.eval()(torch.tensor(fixed_images(3, side), device=device)).cpu().numpy()
+
+
+def _rebuilt(path: Path, build: Build, about: dict[str, Any], graph: Graph | None) -> Plain:
+    """Before format 4 no logits were stored, and the graph gives them."""
+    name, side = about["name"], about["input_size"]
+    seed_all(about.get("seed", 0), gpus=False)  # as in its run, for what no file holds
+    network, again = (build(len(about["classes"])) for _ in range(2))
+    if {*network.parameters()} & {*again.parameters()}:  # the caller's own must keep its weights
+        network = deepcopy(network)
+    restore(path, plain := Plain(network, name, about["image_size"], about["gray"]))
+    wanted = about.get("logits", graph and _fixed_logits(graph, side))
+    if wanted is not None and np.abs(_fixed_logits(plain, side) - wanted).max() > 1e-3 * (
+        1 + np.abs(wanted).max()
+    ):
+        raise VitlibError(
+            f"With this build, {name} does not give the answers that it gave when it was kept. "
+            "Build it as it was then, or leave out build to get its graph."
+        )
+    return plain
 
 
 def _graph(plain: Plain, side: int) -> State:
@@ -185,10 +225,11 @@ def keep_model(
     classes: list[str],
     scale: Scale | None = None,
     native: int | None = None,
+    seed: int = 0,
 ) -> None:
     """Store a run's model. ``trained`` is the module that was fitted: all of it, or a part."""
     saved = SavedModel(_as_classifier(model), classes, scale=scale, side=native)
-    save_model(folder / FILE, saved, run_id, trained)
+    save_model(folder / FILE, saved, run_id, trained, seed)
 
 
 def restore(path: Path, model: Classifier | Plain) -> None:
@@ -223,7 +264,7 @@ def read_about(path: Path) -> dict[str, Any]:
     return about
 
 
-@torch.random.fork_rng([])  # building a network draws from the caller's generator
+@keeping_rng_states()  # building a network draws from the caller's generators
 def load_model(folder: str | os.PathLike[str], build: Build | None = None) -> SavedModel:
     """The model in the ``--out`` folder of ``vitlib compare``, or in the folder of a run.
 
@@ -243,6 +284,10 @@ def load_model(folder: str | os.PathLike[str], build: Build | None = None) -> Sa
     name, side, gray = about["name"], about["image_size"], about.get("gray", False)
     classes, taken = about["classes"], about.get("input_size", side)
     model: Any
+
+    def graph() -> Graph:
+        return Graph(held["graph"].numpy().tobytes(), name, taken)
+
     if "library" in about:
         backbone = _backbone(about, gray)
         restore(path, model := Classifier(backbone, Head(backbone.width, len(classes))))
@@ -251,15 +296,20 @@ def load_model(folder: str | os.PathLike[str], build: Build | None = None) -> Sa
 
         restore(path, model := Plain(lenet(**about["lenet"]), name, side, gray))
     elif build is not None:
-        restore(path, model := Plain(build(len(classes)), name, side, gray))
+        model = _rebuilt(path, build, about, graph() if "graph" in held and has_onnx() else None)
     elif "graph" in held:
-        model = Graph(held["graph"].numpy().tobytes(), name, taken)
+        model = graph()
     else:
         raise VitlibError(f"{name} was kept without a graph. Use load_model(folder, build=...).")
     limit = about.get("unfamiliar_beyond")
-    familiar = None if limit is None else Familiar(held["references"], limit)
+    familiar = None
+    if limit is not None:  # before format 4, the references were single images
+        neighbours = about.get("neighbours", min(5, 1 + len(held["references"]) // 20))
+        familiar = Familiar(held["references"], limit, neighbours)
     temperature, scale = about.get("temperature", 1.0), about.get("scale")
-    return SavedModel(_as_classifier(model), classes, temperature, scale, familiar, taken)
+    return SavedModel(
+        _as_classifier(model), classes, temperature, scale, familiar, taken, about.get("shares")
+    )
 
 
 def _backbone(about: dict[str, Any], gray: bool) -> Backbone:

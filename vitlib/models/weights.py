@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,24 @@ class Weights:
         revision = digest([self.revision, side])
         return replace(self, config=self.config | {SIDE: side}, revision=revision)
 
+    def require_known(self) -> None:
+        """Refuse a model that more decides than its revision holds."""
+        if self.file and (self.file.parent / "adapter_config.json").exists():
+            raise VitlibError(
+                f"{self.name} has an adapter beside its weights. Merge the two into a folder of "
+                "their own, with peft's merge_and_unload().save_pretrained(...), or use a Network."
+            )
+        # Only a library that has been imported can have been given code.
+        timm, module = sys.modules.get("timm"), self.library
+        if self.library == "timm" and timm and timm.is_model(self.config["architecture"]):
+            architecture = self.config["architecture"].partition(".")[0]
+            module = timm.models.model_entrypoint(architecture).__module__
+        if module.partition(".")[0] != self.library:
+            raise VitlibError(
+                f"{self.name} is built by code that {module} registered with timm, whose edits its "
+                "runs could not follow. Give it as a Network, whose build calls timm.create_model."
+            )
+
     @property
     def _patch(self) -> int:
         if self.library == "timm":
@@ -102,7 +121,8 @@ def resolve(name: str, pretrained: bool = True) -> Weights:
     if not pretrained:
         return _weights(name, "timm", {"architecture": architecture}, known.mean, known.std, [])
     full_name = f"{architecture}.{known.tag}" if known.tag else name
-    return _from_files(known.hf_hub_id or f"timm/{full_name}", full_name, pretrained)
+    # Variants share the files of a plain model, whose config names that.
+    return _from_files(known.hf_hub_id or f"timm/{full_name}", full_name, pretrained, architecture)
 
 
 def _find(source: str, names: tuple[str, ...]) -> Path:
@@ -126,13 +146,14 @@ def _find(source: str, names: tuple[str, ...]) -> Path:
     raise VitlibError(f"Cannot get {names[0]} of the model {source!r} ({cause}). {remedy}")
 
 
-def _from_files(source: str, name: str, pretrained: bool) -> Weights:
+def _from_files(source: str, name: str, pretrained: bool, architecture: str = "") -> Weights:
     try:
         config = json.loads(_find(source, ("config.json",)).read_text())
         if "architecture" in config:
             library, stats = "timm", config.get("pretrained_cfg", config)
             mean, std = stats["mean"], stats["std"]
             config = {key: config[key] for key in ("architecture", "model_args") if config.get(key)}
+            config |= {"architecture": architecture} if architecture else {}
         else:
             library = "transformers"
             stats = json.loads(_find(source, _PROCESSOR_FILES).read_text())

@@ -71,12 +71,8 @@ class Compared:
     @cached_property
     def coverage(self) -> dict[float, tuple[float, Estimate]]:
         """For some least probabilities, the percentage of images answered and their accuracy."""
-        answered = {least: self.kept.confidence >= least for least in _THRESHOLDS}
-        return {
-            least: (100 * chosen.mean(), accuracy)
-            for least, chosen in answered.items()
-            if (accuracy := self.kept.among(chosen))
-        }
+        rows = {least: self.kept.answering(least) for least in _THRESHOLDS}
+        return {least: (share, right) for least, (share, right) in rows.items() if right}
 
     @property
     def useful_threshold(self) -> float:

@@ -108,14 +108,17 @@ def compare(
         marked = replace(images.dataset, synthetic=True, caveat="generated stand-in")
         images = replace(images, dataset=marked)
     with disk_errors():
-        found = audit(images, near_duplicates, options["image_size"])
+        found = audit(images, near_duplicates, options["image_size"]).without_tiny_classes()
         say(found.summary())
         found.require_usable(options["folds"], skip_unreadable)
         holdout = None
         if held:
-            holdout = check_holdout(
+            holdout, rest = check_holdout(
                 held, images, found, near_duplicates, options["image_size"], skip_unreadable
             )
+            for text in rest.notes[len(found.notes) :] + held.notes[-1:] * holdout.groups_unknown:
+                say(text)
+            (found := rest).require_usable(options["folds"], skip_unreadable)
 
     data = found.dataset
     assert data.groups is not None
@@ -160,6 +163,7 @@ def _conclude(
     import torch
 
     from vitlib.models.saved import save_model
+    from vitlib.own.export import renew_exports
     from vitlib.own.final import SCRATCH, train_final, try_on
     from vitlib.own.page.heat_maps import heat_maps
 
@@ -167,15 +171,23 @@ def _conclude(
     job, results = compared.design.final_job(kept.arm), results_table(compared.arms)
     say(f"Preparing the model to keep: {kept.name}")
     with destination.together(out) as staged:
-        model = train_final(job, out, torch.device(device), kept.temperature, found.scale)
+        model = train_final(
+            job,
+            out,
+            torch.device(device),
+            kept.temperature,
+            found.scale,
+            compared.design.shares_of_classes,
+        )
         save_model(staged / destination.MODEL, model, job.spec.run_id)
         if holdout:
-            compared = replace(compared, tested=try_on(holdout, job, model))
+            compared = replace(compared, tested=try_on(holdout, compared, model, out))
         page = report.page(compared, heat_maps(compared, model, out), root, given)
         write_text(staged / destination.REPORT, page)
         review = review_table(kept, found.names, found.dataset.classes)
         for name, table in ((destination.RESULTS, results), (destination.REVIEW, review)):
             write_text(staged / name, to_csv(table), "utf-8-sig")
         shutil.rmtree(out / SCRATCH, ignore_errors=True)
+    renew_exports(out)
     test_accuracy = compared.tested.accuracy().value if compared.tested else None
     return Comparison(report.verdict(compared), results, out, test_accuracy)

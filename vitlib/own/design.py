@@ -74,6 +74,11 @@ class Design:
     def shares(self) -> tuple[float, ...]:
         return (1.0, 0.125, 0.25, 0.5) if self.learning_curve else (1.0,)
 
+    @property
+    def shares_of_classes(self) -> list[float] | None:
+        """Where the heads took all classes for equally common, which a probability must not."""
+        return (np.bincount(self.data.labels) / len(self.data)).tolist() if self.balanced else None
+
     def continuing(self, arms: list[Candidate], store: Store) -> "Design":
         """Where the store holds these frozen arms with heads trained in epochs, keep to those."""
         stepped = replace(self, logistic=False)

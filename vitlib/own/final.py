@@ -11,9 +11,11 @@ from vitlib.data.dataset import Dataset
 from vitlib.data.depth import Scale
 from vitlib.data.splits import stratified_order
 from vitlib.errors import VitlibError
+from vitlib.files import atomic
 from vitlib.models.backbones import Classifier
 from vitlib.models.familiar import MOST_REFERENCES, Familiar
 from vitlib.models.saved import FILE, SavedModel, load_model, read_about
+from vitlib.own.compared import Compared
 from vitlib.own.holdout import Holdout, Tested, score_holdout
 from vitlib.progress import Progress
 from vitlib.runs.spec import Job
@@ -21,7 +23,7 @@ from vitlib.training.loop import Diverged
 from vitlib.training.run import fit, set_up
 from vitlib.training.transfer import cached_layers
 
-SCRATCH = ".final"
+SCRATCH, _ANSWERS = ".final", ".holdout"
 
 
 def train_whole(job: Job, out: Path, device: torch.device) -> Classifier:
@@ -36,7 +38,12 @@ def train_whole(job: Job, out: Path, device: torch.device) -> Classifier:
 
 
 def train_final(
-    job: Job, out: Path, device: torch.device, temperature: float, scale: Scale
+    job: Job,
+    out: Path,
+    device: torch.device,
+    temperature: float,
+    scale: Scale,
+    shares: list[float] | None,
 ) -> SavedModel:
     """Weights that were trained in epochs, and are already in ``out``, are taken from there."""
     data, split = job.dataset, job.split
@@ -51,7 +58,7 @@ def train_final(
     # A backbone that was trained draws its own training images closer than it would new ones.
     probes = split.val if job.spec.mode != "frozen" else split.train
     familiar = Familiar.fit(*sample(split.train), *sample(probes))
-    return SavedModel(trained, data.classes, temperature, scale, familiar)
+    return SavedModel(trained, data.classes, temperature, scale, familiar, shares=shares)
 
 
 def _holds(path: Path, job: Job) -> bool:
@@ -73,7 +80,21 @@ def _features(job: Job, model: Classifier, data: Dataset) -> torch.Tensor:
     return torch.cat(parts)
 
 
-def try_on(holdout: Holdout, job: Job, model: SavedModel) -> Tested:
+def try_on(holdout: Holdout, compared: Compared, model: SavedModel, out: Path) -> Tested:
     assert model.familiar is not None
-    features = _features(job, model, holdout.found.dataset)
-    return score_holdout(holdout, model.chances(features), model.familiar.is_unfamiliar(features))
+    design, images, device = compared.design, holdout.found.dataset, model.head.scale.device
+
+    def answers(job: Job) -> np.ndarray:
+        """Of an arm that is not saved. They are kept, so that a repeat need not train it."""
+        path = out / _ANSWERS / f"{job.spec.run_id}-{images.fingerprint}.npy"
+        if not path.exists():
+            rival = SavedModel(train_whole(job, out, device), job.dataset.classes)
+            with atomic(path) as file:
+                np.save(file, rival.answers(_features(job, rival, images))[0])
+        return np.load(path)
+
+    features = _features(design.final_job(compared.kept.arm), model, images)
+    rivals = (each for each in compared.arms if each is not compared.kept)
+    others = {each.name: answers(design.final_job(each.arm)) for each in rivals}
+    unfamiliar = model.familiar.is_unfamiliar(features)
+    return score_holdout(holdout, *model.answers(features), unfamiliar, others)

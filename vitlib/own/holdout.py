@@ -10,19 +10,24 @@ from vitlib.data.folders.folder import Folder, read_folder
 from vitlib.data.folders.naming import from_paths
 from vitlib.data.folders.scan import scan
 from vitlib.data.folders.sheet import Labelling
+from vitlib.data.overlap import in_groups_of
 from vitlib.errors import VitlibError, listing
 from vitlib.own.check.audit import Audit, audit, copies_across, refusal_of
-from vitlib.own.scores import Predictions
-
-_LEAST_GROUPS = 5  # fewer say nothing of the spread between groups
+from vitlib.own.scores import Guesses, Predictions
 
 
 @dataclass(frozen=True, eq=False)
 class Holdout:
     found: Audit
     labels: np.ndarray  # numbered as the training classes are
-    copies: list[tuple[int, int]]  # a position here, and that of its copy among the training images
-    shared_groups: list[str]
+    groups: np.ndarray
+    groups_unknown: bool  # the training images have groups, and these images do not name theirs
+    left_out: list[str]  # training images that have a copy or their group here
+
+
+@dataclass(frozen=True, eq=False)
+class HeldGuesses(Guesses):
+    folds = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +35,12 @@ class Tested(Predictions):
     folds = False
     holdout: Holdout
     unfamiliar: np.ndarray
+    others: dict[str, HeldGuesses]  # of the arms that were not saved
 
     @property
-    def is_new(self) -> np.ndarray:
-        """No training image is a copy of it."""
-        return ~np.isin(np.arange(len(self.labels)), [here for here, _ in self.holdout.copies])
+    def baseline(self) -> HeldGuesses:
+        commonest = np.full_like(self.labels, np.bincount(self.labels).argmax())
+        return HeldGuesses(self.labels, commonest, self.groups)
 
 
 def read_holdout(root: Path, given: Labelling, train: Path, labelling: Labelling) -> Folder:
@@ -45,21 +51,26 @@ def read_holdout(root: Path, given: Labelling, train: Path, labelling: Labelling
         with suppress(VitlibError):
             return read_folder(train, labelling, without=others)
     rule = None if given.sheets else given.rule or labelling.rule
-    own = replace(labelling, sheets=given.sheets, rule=rule)
+    own, cause = replace(labelling, sheets=given.sheets, rule=rule), "It has no sheet."
     if own.group and (own.sheets or from_paths(own.group)):
-        with suppress(VitlibError):
+        try:
             return read_folder(root, own)
+        except VitlibError as error:
+            cause = str(error)
     try:
-        return read_folder(root, replace(own, group=None))
+        folder = read_folder(root, replace(own, group=None))
     except VitlibError as error:
         raise VitlibError(f"--test: {str(error).replace('--labels', '--test-labels')}") from error
+    unread = [f"--group {own.group} does not fit the hold-out. {cause}"] if own.group else []
+    return replace(folder, notes=folder.notes + unread)
 
 
 def check_holdout(
     test: Folder, train: Folder, found: Audit, near: bool, image_size: int, skip_unreadable: bool
-) -> Holdout:
+) -> tuple[Holdout, Audit]:
+    """Also returns the training images, less all that would give the hold-out away."""
     classes = found.dataset.classes
-    if unknown := [name for name in test.dataset.classes if name not in classes]:
+    if unknown := [name for name in test.dataset.classes if name not in train.dataset.classes]:
         raise VitlibError(
             f"The test images have classes that the training images lack:{listing(unknown)}\n"
             f"Rename or remove them. The training classes are:{listing(classes)}"
@@ -67,16 +78,41 @@ def check_holdout(
     held = audit(test, near, image_size, found.scale)
     if held.unreadable and not skip_unreadable:
         raise VitlibError(refusal_of(held.unreadable, "test images"))
-    numbers = np.array([classes.index(name) for name in held.dataset.classes])
-    ours, theirs = (folder.dataset.groups for folder in (test, train))
-    shared = [] if ours is None or theirs is None else np.intersect1d(ours, theirs).tolist()
-    shared = [name for name in shared if not name.startswith("/")]  # an image that is in no group
-    return Holdout(held, numbers[held.dataset.labels], copies_across(found, held, near), shared)
+    numbers = np.array([classes.index(x) if x in classes else -1 for x in held.dataset.classes])
+    if not (known := numbers[held.dataset.labels] >= 0).any():
+        raise VitlibError("The test images are all of classes that are too small to train.")
+    held = held.only(known, "Left out, as their class is too small to train")
+
+    named = train.dataset.groups
+    shared = in_groups_of(
+        named if named is None else named[found.dataset.rows], test.dataset.groups
+    )
+    groups, own = found.dataset.groups, held.dataset.groups
+    assert groups is not None and own is not None
+    seen = np.isin(groups, groups[copies_across(found, held, near) | shared])
+    if set(found.dataset.labels[~seen]) != set(found.dataset.labels):
+        raise VitlibError(
+            f"{seen.sum():,} training images have a copy or their group in the hold-out, and "
+            "without them a class has none left. Keep other images or groups aside."
+        )
+    unknown_groups = named is not None and test.dataset.groups is None
+    # For all we know they are one group, of which no interval can say much.
+    own = np.zeros_like(own) if unknown_groups else own
+    left_out = [found.names[index] for index in np.flatnonzero(seen)]
+    holdout = Holdout(held, numbers[held.dataset.labels], own, unknown_groups, left_out)
+    return holdout, found.only(
+        ~seen, "Left out, as they have a copy or their group in the hold-out"
+    )
 
 
-def score_holdout(holdout: Holdout, probabilities: np.ndarray, unfamiliar: np.ndarray) -> Tested:
-    groups = holdout.found.dataset.groups
-    if groups is None or len(np.unique(groups)) < _LEAST_GROUPS:
-        groups = np.arange(len(probabilities))
-    predicted, confidence = probabilities.argmax(1), probabilities.max(1)
-    return Tested(holdout.labels, predicted, groups, confidence, probabilities, holdout, unfamiliar)
+def score_holdout(
+    holdout: Holdout,
+    predicted: np.ndarray,
+    probabilities: np.ndarray,
+    unfamiliar: np.ndarray,
+    others: dict[str, np.ndarray],
+) -> Tested:
+    labels, groups = holdout.labels, holdout.groups
+    confidence = probabilities[np.arange(len(labels)), predicted]
+    rivals = {name: HeldGuesses(labels, answers, groups) for name, answers in others.items()}
+    return Tested(labels, predicted, groups, confidence, probabilities, holdout, unfamiliar, rivals)

@@ -61,6 +61,10 @@ class Predictions(Guesses):
             return np.where(self.right, self.confidence, rival)
         return self.probabilities[np.arange(len(self.labels)), self.labels]
 
+    def answering(self, least: float) -> tuple[float, Estimate | None]:
+        """The percentage of images whose answer has that probability, and their accuracy."""
+        return 100 * (self.confidence >= least).mean(), self.among(self.confidence >= least)
+
     @cached_property
     def by_doubt(self) -> np.ndarray:
         return np.argsort(self.label_probability, kind="stable")
@@ -117,9 +121,10 @@ def score(
     probabilities, divisor = None, 1.0
     if all("logits" in part for part in parts):
         logits = joined("logits").astype(float)
-        divisor = temperature(logits, data.labels)
-        probabilities = softmax(logits / divisor, axis=1)
-        confidence = probabilities.max(1)
+        prior = np.log(design.shares_of_classes or 1)
+        divisor = temperature(logits, data.labels, prior=prior)
+        probabilities = softmax(logits / divisor + prior, axis=1)
+        confidence = probabilities[np.arange(len(logits)), joined("predicted")]
     balanced = [balanced_accuracy(part["label"], part["predicted"]) for part in parts]
     runs = runs.assign(balanced_accuracy=balanced, fold=runs["seed"] + 1)
     assert data.groups is not None

@@ -45,8 +45,8 @@ class Block:
     name: str = ""  # of a table's downloads
 
     def renamed(self, name: str) -> "Block":
-        html = self.html.replace(f' download="{self.name}.', f' download="{name}.')
-        return Block(html, self.plot, name)
+        old, new = (f' download="{escape(each)}.' for each in (self.name, name))
+        return Block(self.html.replace(old, new), self.plot, name)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
         forms = {"application/vnd.plotly.v1+json": self.plot, "text/html": self.html}
@@ -120,7 +120,7 @@ def _downloads(name: str, shown: pd.DataFrame, data: Iterable[Mapping[str, objec
         ("LaTeX", "tex", to_latex(shown), "utf-8"),
     )
     links = " ".join(
-        f'<a download="{name}.{suffix}" '
+        f'<a download="{escape(name)}.{suffix}" '
         f'href="{_data_uri(text.encode(encoding, "backslashreplace"), "text/plain")}">{kind}</a>'
         for kind, suffix, text, encoding in exports
     )

@@ -15,6 +15,7 @@ from vitlib.analysis.selection import find
 from vitlib.analysis.verdicts import Verdict, judge
 from vitlib.errors import VitlibError, check_choice
 from vitlib.files import book_page, write_text
+from vitlib.observing import one_look
 from vitlib.report import figures, outcomes, plans, tables
 from vitlib.report.blocks import Block, fold, note, show, stylesheet
 from vitlib.report.outcomes import Outcome
@@ -38,6 +39,7 @@ class Chapter:
         wanted: Further experiments to list with their cost, as far as they are not run.
     """
 
+    @one_look()
     def __init__(
         self,
         experiment: plans.Planned,
@@ -59,7 +61,9 @@ class Chapter:
             title: experiment.run_ids.union(*(each.ids_in(runs) for each in (experiment, *planned)))
             for title, runs in stores.items()
         }
-        self._shown = {title: self._own(runs, title, shows) for title, runs in stores.items()}
+        self._shown = {
+            x: experiment.as_asked(self._own(runs, x, shows)) for x, runs in stores.items()
+        }
         self._evidence = {title: evidence(runs) for title, runs in stores.items()}
         # A chapter that has nothing published speaks of its reader's real runs.
         unpublished = not len(self._shown.get(PUBLISHED, ())) and YOURS in stores
@@ -134,8 +138,9 @@ class Chapter:
             claim = self._claims[claim]
         return self._verdict(claim, self._main)
 
-    def display(self, *blocks: Block) -> None:
-        show(self._named(blocks))
+    def display(self, *made: Block | Iterable[Block]) -> None:
+        """A view gives one block, or several."""
+        show(self._named(x for each in made for x in ([each] if isinstance(each, Block) else each)))
 
     def _named(self, blocks: Iterable[Block]) -> list[Block]:
         """Each table downloads under a name of its own."""

@@ -10,7 +10,6 @@ from pydantic import Field, InstanceOf
 
 from vitlib.errors import VitlibError, check_choice
 from vitlib.models.weights import Weights
-from vitlib.runs.identity import identify
 from vitlib.runs.modes import MODES
 from vitlib.runs.recipes import Recipe, RecipeName, digits_recipe, transfer_recipe
 from vitlib.runs.spec import Learner, Where
@@ -98,6 +97,7 @@ class Transfer:
     def learner(self, classes: int, side: int, epochs: int, find: Find) -> Learner:
         mode = MODES[self.mode]
         weights, kind = find(self.model, mode.pretrained).at(side), self.family
+        weights.require_known()
         if self.recipe == "tuned" and kind not in mode.rates:
             kind = kind_of(weights, side)
         fitting = replace(transfer_recipe(self.recipe, kind, mode, epochs), lr_scale=self.lr_scale)
@@ -178,7 +178,8 @@ class Network:
     """A ``torch.nn.Module`` of your own. Its parameters that require a gradient are trained.
 
     ``build(classes)`` returns it. It maps N×3×S×S floats from 0 to 1 to N×classes logits.
-    ``pretraining`` names what it has learnt from before, if anything.
+    ``pretraining`` names what it has learnt from before, if anything. Another ``version`` has it
+    trained again, after a change that its first steps do not show.
     """
 
     name: str
@@ -186,6 +187,7 @@ class Network:
     recipe: RecipeName | InstanceOf[Recipe] = "tuned"
     lr: Positive = 0.001
     pretraining: Name = "none"
+    version: str = ""
 
     def __post_init__(self) -> None:
         _refuse_probe(self.recipe)
@@ -207,10 +209,9 @@ class Network:
         fitting = transfer_recipe(self.recipe, "CNN", MODES["scratch"], epochs)
         rate = fitting.lr if isinstance(self.recipe, Recipe) else self.lr
         fitting = replace(fitting, lr=rate, head_lr=None, zero_head=False)
-        found, methods, former = identify(self.build, classes, side)
         names = (self.name, self.name, self.pretraining)
         parts = {"build": self.build, "augment": _augment(self.recipe)}
-        return Learner(*names, self.mode, found, fitting, {}, parts, methods, former)
+        return Learner(*names, self.mode, "", fitting, {}, parts)  # its trace will identify it
 
 
 Arm = InstanceOf[Transfer] | InstanceOf[LeNet] | InstanceOf[Network]

@@ -35,7 +35,7 @@ def make_job(draw: Draw, arm: Learner, seed: int, experiment: str, profile: str)
     model = (arm.mode, arm.identity, draw.image_size, arm.fitting, draw.gray)
     spec = RunSpec(*images, *model, stored(draw.options | arm.options))
     source = (data.name, draw.size, data.synthetic, data.caveat, data.classes)
-    about = About(experiment, profile, *source, arm.name, arm.family, arm.pretraining, arm.methods)
+    about = About(experiment, profile, *source, arm.name, arm.family, arm.pretraining, arm.traces)
     tests: Where = {"tests": draw.tests, "variants": draw.variants, "together": draw.together}
     return Job(spec, about, data, draw.split, **arm.parts, **tests)
 

@@ -45,6 +45,7 @@ COLUMNS = [
     "lr",
     "recipe_key",
     "auto_precision",
+    "traces",
 ]
 
 

@@ -40,7 +40,7 @@ def flatten(settings: Mapping[str, Any], about: Mapping[str, Any]) -> dict[str, 
     recipe, options = settings["recipe"], settings["options"]
     absent = {"train_share": 1.0, "shots": 0, "blend": "", "precision": "float32"}
     absent |= _OF_LENET if "depth" in options else _OF_BACKBONE
-    row = {"methods": None, **about, **settings, **absent, **options}
+    row = {"traces": {}, **about, **settings, **absent, **options}
     del row["options"]
     row.update(
         recipe=recipe["name"],

@@ -8,12 +8,12 @@ from pydantic import Field
 
 from vitlib.errors import VitlibError
 from vitlib.files import digest
-from vitlib.identity import transform_id
 from vitlib.runs.modes import Mode
 from vitlib.runs.spec import Fitting
 from vitlib.values import Count, Positive, value
 
 RecipeName = Literal["thesis", "tuned"]
+_AUGMENTED = "augmented"  # until the transform's trace gives it an id
 _PENALTIES = [10.0**power for power in range(-2, 6)]
 
 
@@ -22,7 +22,8 @@ class Recipe:
     """An optimiser and its settings; or ``Recipe("probe")``, a converged logistic regression.
 
     ``plateau`` halves the rate after five epochs without a lower validation loss, and ``patience``
-    such epochs end the run. ``augment`` maps one 3×H×W uint8 tensor to another.
+    such epochs end the run. ``augment`` maps one 3×H×W uint8 tensor to another; another
+    ``version`` has it trained again, after a change that its trace misses.
     """
 
     optimizer: Literal["adamw", "adam", "sgd", "probe"] = "adamw"
@@ -33,11 +34,14 @@ class Recipe:
     augment: Callable[[Any], Any] | None = None
     head_lr: Positive | None = None  # for a backbone's new head
     patience: Count | None = 7
+    version: str = ""
 
     def __post_init__(self) -> None:
         for field in fields(self)[1:] if self.is_probe else ():
             if getattr(self, field.name) != field.default:
                 raise VitlibError(f"{field.name} is unused by a probe, which is solved exactly.")
+        if self.version and self.augment is None:
+            raise VitlibError("version is unused by a Recipe without augment.")
 
     @property
     def is_probe(self) -> bool:
@@ -65,12 +69,13 @@ class Recipe:
             stop_after=self.patience,
             weight_decay=self.weight_decay,
             cosine=self.schedule == "cosine" or None,
-            augment=None if self.augment is None else f"{transform_id(self.augment)} by image",
+            augment=None if self.augment is None else _AUGMENTED,
         )
 
 
 def recipe_key(stored: dict[str, Any]) -> str:
     """A hash of what a ``Recipe`` decides, without what the arm and the experiment add."""
+    stored = stored | ({"augment": _AUGMENTED} if "augment" in stored else {})
     added = ("epochs", "lr_scale", "zero_head", "standardise")
     return digest({key: each for key, each in stored.items() if key not in added})
 

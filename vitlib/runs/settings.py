@@ -10,7 +10,7 @@ from vitlib.values import Count, value
 
 @value
 class Settings:
-    seeds: Count = 5
+    seeds: Annotated[int, Field(ge=1, le=1000)] = 5
     epochs: Count = 30  # at most
     data: Literal["auto", "real", "synthetic"] = "auto"
     device: str = "auto"

@@ -36,7 +36,7 @@ class Fitting:
     # Each of these enters a run's id only where it is set.
     weight_decay: float | None = None
     cosine: bool | None = None
-    augment: str | None = None  # the transform's hash
+    augment: str | None = None  # the id of the transform's trace
     penalties: tuple[float, ...] | None = None
 
     @property
@@ -96,7 +96,7 @@ class About:
     model: str
     family: str  # such as ViT or CNN; Mha2d or Conv2d
     pretraining: str
-    methods: str | None = ""  # of a user's network: see `identity.Identity`
+    traces: Where = field(default_factory=dict)  # of a user's `network` and `augment`
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +145,7 @@ class Draw:
     tests: Mapping[str, "Dataset"] = field(default_factory=dict)
     variants: Mapping[str, "Dataset"] = field(default_factory=dict)
     together: "np.ndarray | None" = None
+    note: str = ""  # what the user should know of how they were drawn
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,9 +156,8 @@ class Learner:
     family: str
     pretraining: str
     mode: str
-    identity: str  # of its weights, or of its layers and code
+    identity: str  # of its weights, or of its trace
     fitting: Fitting
     options: Where
     parts: Where  # the fields of `Job` that build and feed it
-    methods: str | None = ""  # this and the next are of a user's network: see `identity.Identity`
-    former: str = ""
+    traces: Where = field(default_factory=dict)

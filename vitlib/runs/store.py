@@ -38,6 +38,8 @@ def read_row(path: Path) -> dict[str, Any]:
         record = json.loads(path.read_bytes())
         if record["format"] <= FORMAT:
             return _row(record, path)
+    except DamagedRecord:
+        raise
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise DamagedRecord(f"The record {path} is damaged ({error!r:.100})") from error
     raise VitlibError(
@@ -66,7 +68,9 @@ def _row(record: dict[str, Any], path: Path) -> dict[str, Any]:
     row["val_accuracy"] = curves["val_accuracy"][result["best_epoch"] - 1]
     for name, test in _tests(path.parent).items():
         row |= {f"{name}_{key}": test[key] for key in ("accuracy", "balanced_accuracy", "asked")}
-    return {**row, **result, "curves": curves, "hardware": record["provenance"]["hardware"]}
+    row |= result
+    row |= {key: np.nan for key, x in row.items() if x is None and key.endswith("_accuracy")}
+    return {**row, "curves": curves, "hardware": record["provenance"]["hardware"]}
 
 
 def _precision(record: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
@@ -85,13 +89,16 @@ def _precision(record: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, A
 def _tests(folder: Path) -> dict[str, Any]:
     """The id and the scores of each further test, by its name."""
     path = folder / TESTS
-    return json.loads(path.read_bytes())["tests"] if path.exists() else {}
+    try:
+        return json.loads(path.read_bytes())["tests"] if path.exists() else {}
+    except (ValueError, LookupError, TypeError) as error:
+        raise DamagedRecord(f"{path} is damaged ({error!r:.100})") from error
 
 
 def read_predictions(folder: str | Path) -> dict[str, np.ndarray]:
     """On the test images, and on every further test."""
-    further = Path(folder, TEST_PREDICTIONS)
-    return _arrays(Path(folder, PREDICTIONS)) | (_arrays(further) if further.exists() else {})
+    further = _arrays(Path(folder, TEST_PREDICTIONS)) if Path(folder, TESTS).exists() else {}
+    return _arrays(Path(folder, PREDICTIONS)) | further
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
@@ -117,7 +124,8 @@ class Store:
 
     def folder(self, run_id: str) -> Path:
         if self._copied is None:
-            self._copied = {path.parent.name: path.parent for path in self.find(RECORD)}
+            # Of a run that merged stores hold twice, the first counts, as it does for readers.
+            self._copied = {x.parent.name: x.parent for x in reversed([*self.find(RECORD)])}
         return self._copied.get(run_id, self.root / run_id)
 
     def untested(self, job: Job) -> list[str]:

@@ -1,9 +1,11 @@
-"""Building and training seed torch's generators, which belong to the caller."""
+"""Building and training seed the global generators, which belong to the caller."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+
+from vitlib.seeding import keeping_rng_states
 
 
 @contextmanager
@@ -15,7 +17,8 @@ def callers_chance() -> Iterator[None]:
     state = torch.get_rng_state()
     gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
     try:
-        yield
+        with keeping_rng_states():
+            yield
     finally:
         torch.set_rng_state(state)
         torch.manual_seed(int(torch.randint(2**62, ())))

@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from vitlib.errors import VitlibError
-from vitlib.models.backbones import layout
+from vitlib.models.backbones import layout, logits_in
 from vitlib.models.cpu import products
 from vitlib.progress import say
 
@@ -98,7 +98,7 @@ class AsBuilt(torch.nn.Sequential):
     """Holds a user's network, whose ``view`` calls may count on PyTorch's default layout."""
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return super().forward(input.contiguous())
+        return logits_in(super().forward(input.contiguous()))
 
 
 def pinned(batch: torch.Tensor) -> torch.Tensor:

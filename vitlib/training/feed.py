@@ -3,7 +3,6 @@
 import math
 import mmap
 import os
-import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 from vitlib.data.cache import chunks
 from vitlib.data.dataset import Pixels
 from vitlib.errors import VitlibError
+from vitlib.seeding import keeping_rng_states, seed_all
 from vitlib.training.device import pinned, upload
 
 Change = Callable[[Tensor], Tensor]
@@ -85,18 +85,11 @@ class _Changed(Dataset[int]):
 
     def images(self, positions: list[int], seed: int) -> list[Tensor]:
         """Each has its own seed, so it is the same in whichever process changes it."""
-        states, images = (torch.get_rng_state(), random.getstate(), np.random.get_state()), []
-        try:
+        images = []
+        with keeping_rng_states():
             for position, image in zip(positions, self.read(positions), strict=True):
-                own = int(np.random.SeedSequence([seed, position]).generate_state(1)[0])
-                torch.default_generator.manual_seed(own)
-                random.seed(own + 2**32)  # all three are Mersenne Twisters, and must not agree
-                np.random.seed([own, 2])
+                seed_all(int(np.random.SeedSequence([seed, position]).generate_state(1)[0]), False)
                 images.append(self.augment(torch.from_numpy(image).permute(2, 0, 1)))
-        finally:
-            torch.set_rng_state(states[0])
-            random.setstate(states[1])
-            np.random.set_state(states[2])
         if any(image.dtype != torch.uint8 for image in images):
             raise VitlibError("augment must give uint8 images. Each model scales them itself.")
         return images

@@ -20,6 +20,7 @@ from vitlib.models.precision import faithfully
 from vitlib.progress import Progress, say
 from vitlib.runs.spec import Fitting
 from vitlib.runs.upgrade import unstated_precision
+from vitlib.seeding import seed_all
 from vitlib.training.device import clock, computing, place
 from vitlib.training.feed import Examples
 from vitlib.training.replay import replayed
@@ -133,7 +134,7 @@ class Trainer:
         """One pass. Returns the summed loss, still on the device."""
         # All randomness follows from the seed and the epoch, so a resumed run needs no saved state.
         seed = int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])
-        torch.manual_seed(seed)
+        seed_all(seed)
         order = torch.randperm(len(train)).to(train.labels.device)  # the same on every device
         labels, size = train.labels[order].to(self.device), self.recipe.batch_size
         cuts = list(range(size, len(train) - 1, size))  # BatchNorm cannot train on one last image

@@ -10,6 +10,7 @@ from vitlib.data.dataset import Dataset
 from vitlib.models.backbones import Plain, planes
 from vitlib.models.lenet import Layers
 from vitlib.runs.spec import Job
+from vitlib.seeding import seed_all
 from vitlib.training.device import AsBuilt, upload
 from vitlib.training.digits import attention_maps, composed_on_device
 from vitlib.training.feed import Examples, FromHost
@@ -28,7 +29,7 @@ def network_setup(job: Job, device: torch.device) -> Setup:
             return composed_on_device(data, data.images, side, device)
         return FromHost(data.labels, data.pixels(side), floats, device)
 
-    torch.manual_seed(spec.seed)
+    seed_all(spec.seed)
     network = job.build(len(job.dataset.classes))
     if not isinstance(network, Layers):
         whole = Plain(network, job.about.model, side, spec.gray)

@@ -3,9 +3,9 @@
 import platform
 import subprocess
 import zlib
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -20,11 +20,12 @@ from vitlib.data.dataset import Dataset
 from vitlib.data.splits import nested_subset
 from vitlib.errors import is_out_of_memory
 from vitlib.models.backbones import Head
+from vitlib.models.borrowed import borrowing
 from vitlib.models.cpu import reusing_memory
 from vitlib.models.precision import faithfully
 from vitlib.models.saved import keep_model, restore
 from vitlib.runs.spec import Job
-from vitlib.runs.store import CHECKPOINT, MODEL, Store
+from vitlib.runs.store import CHECKPOINT, MODEL, Store, read_predictions
 from vitlib.training.chance import callers_chance
 from vitlib.training.device import clock, hardware
 from vitlib.training.feed import Examples
@@ -35,6 +36,10 @@ from vitlib.training.setup import Setup
 from vitlib.training.transfer import transfer_setup
 
 Logits = Callable[[Examples], torch.Tensor]
+
+
+class _Unfinished(Exception):
+    """The record stands, but not all that was asked for could join it."""
 
 
 @cache
@@ -57,8 +62,10 @@ def train_job(job: Job, store: Store, device_name: str) -> str:
     """Returns a few words on the outcome. Divergence and lack of memory are recorded as failed."""
     device = torch.device(device_name)
     try:
-        with reusing_memory(device):
-            return _complete(job, store, device)
+        with reusing_memory(device), starting_fresh(job) as fresh:
+            return _complete(fresh, store, device)
+    except _Unfinished as error:
+        cause = str(error)
     except Diverged as error:
         cause = f"diverged: {error}"
     except (MemoryError, RuntimeError) as error:
@@ -67,6 +74,16 @@ def train_job(job: Job, store: Store, device_name: str) -> str:
         cause = f"out of memory: {str(error)[:200]}"
     store.fail(job.header, cause)
     return f"FAILED, {cause}"
+
+
+@contextmanager
+def starting_fresh(job: Job) -> Iterator[Job]:
+    """No run goes on from another's weights, though a user's ``build`` may reuse a module."""
+    if job.build is None or "network" not in job.about.traces:
+        yield job
+        return
+    with borrowing(job.build, job.spec.image_size) as build:
+        yield replace(job, build=build)
 
 
 def set_up(job: Job, device: torch.device) -> Setup:
@@ -113,33 +130,70 @@ def _complete(job: Job, store: Store, device: torch.device) -> str:
         restore(folder / MODEL, setup.whole)
     else:
         history = fit(job, setup, device, folder / CHECKPOINT)
-        if job.keep_model:
-            reading = (getattr(job.dataset.images, "scale", None), job.dataset.images.native)
-            keep_model(folder, setup.whole, setup.model, run_id, job.dataset.classes, *reading)
+        if job.keep_model and not finished:
+            _keep(job, setup, folder)
     logits_of = _logits_of(job, setup, device)
-    scores: dict[str, dict[str, Any]] = {}
-    arrays: dict[str, np.ndarray] = {}
-    for name in store.untested(job):
-        test = job.tests[name]
-        predicted = logits_of(setup.examples(test)).argmax(1).cpu().numpy()
-        index = test.columns.get("position", np.arange(len(test)))
-        scores[name] = {"id": test.fingerprint, "asked": job.asked[name]}
-        scores[name] |= _accuracies(predicted, test.labels)
-        arrays |= {f"{key}_{name}": x for key, x in _answers(test, index, predicted).items()}
-    if scores:
-        store.add_tests(run_id, scores, arrays)
-    if finished or history is None:
+    if finished:
+        _require_same(job, setup, logits_of, folder)
+        if history and job.keep_model:
+            _keep(job, setup, folder)
         store.tidy(run_id, finished=True)
-        return "fitted again, as its model was not kept" if history else "its kept model is tested"
-    record, answers = _record(job, setup, history, logits_of, device)
-    store.finish(job.header | record, answers | setup.arrays())
-    return f"test accuracy {record['result']['test_accuracy']:.1%}"
+        outcome = (
+            "fitted again, as its model was not kept" if history else "its kept model is tested"
+        )
+    else:  # stored first, so that a faulty further test cannot cost it
+        assert history is not None
+        record, answers = _record(job, setup, history, logits_of, device)
+        store.finish(job.header | record, answers | setup.arrays())
+        outcome = f"test accuracy {record['result']['test_accuracy']:.1%}"
+    faults = [
+        fault
+        for name in store.untested(job)
+        if (fault := _test(job, name, setup, logits_of, store))
+    ]
+    if faults:
+        raise _Unfinished(f"{outcome}, but {'; '.join(faults)}")
+    return outcome
 
 
-def _accuracies(predicted: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    right = predicted == labels
-    recalls = [right[labels == label].mean() for label in np.unique(labels)]
-    return {"accuracy": float(right.mean()), "balanced_accuracy": float(np.mean(recalls))}
+def _keep(job: Job, setup: Setup, folder: Path) -> None:
+    reading = (getattr(job.dataset.images, "scale", None), job.dataset.images.native)
+    spec, classes = job.spec, job.dataset.classes
+    keep_model(folder, setup.whole, setup.model, spec.run_id, classes, *reading, spec.seed)
+
+
+def _require_same(job: Job, setup: Setup, logits_of: Logits, folder: Path) -> None:
+    """Another model's scores must not join the record. Rounding may turn one answer in 200."""
+    stored = read_predictions(folder)["predicted"]
+    now = logits_of(setup.examples(job.dataset.take(job.split.test))).argmax(1).cpu().numpy()
+    if (turned := int((now != stored).sum())) > len(stored) // 200:
+        raise _Unfinished(
+            f"its model now gives other answers than its record on {turned} of {len(stored)} "
+            f"images, as it may on another device, so nothing was added. Move {folder} away to "
+            "train it anew"
+        )
+
+
+def _test(job: Job, name: str, setup: Setup, logits_of: Logits, store: Store) -> str:
+    """Store a further test's scores, or say what is wrong with it."""
+    test = job.tests[name]
+    try:
+        predicted = logits_of(setup.examples(test)).argmax(1).cpu().numpy()
+    except Diverged:
+        return f"on the test {name!r} the model's outputs are not finite"
+    index = test.columns.get("position", np.arange(len(test)))
+    scores = {"id": test.fingerprint, "asked": job.asked[name], **_accuracies(predicted, test, job)}
+    arrays = {f"{key}_{name}": x for key, x in _answers(test, index, predicted).items()}
+    store.add_tests(job.spec.run_id, {name: scores}, arrays)
+    return ""
+
+
+def _accuracies(predicted: np.ndarray, test: Dataset, job: Job) -> dict[str, float | None]:
+    """A test that lacks one of the task's classes has no balanced accuracy."""
+    right, classes = predicted == test.labels, np.unique(test.labels)
+    balanced = float(np.mean([right[test.labels == label].mean() for label in classes]))
+    whole = len(classes) == len(np.unique(job.dataset.labels))
+    return {"accuracy": float(right.mean()), "balanced_accuracy": balanced if whole else None}
 
 
 def _answers(test: Dataset, index: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
@@ -161,7 +215,7 @@ def _record(
     confidence, predicted = logits.softmax(1).max(1)
     arrays, scores = (
         _answers(test, split.test, predicted.numpy()),
-        _accuracies(predicted.numpy(), test.labels),
+        _accuracies(predicted.numpy(), test, job),
     )
     result: dict[str, Any] = {"test_accuracy": scores.pop("accuracy"), **scores}
     if job.weights is not None:

@@ -72,6 +72,7 @@ def read_folder(
     }
     doubts = [f"{case}: {some_paths(root, own)}." for case, own in cases.items() if own]
     doubts += _spelt_alike("classes", classes) + _spelt_alike("groups", set(groups))
+    doubts += _joined(classes)
     notes += _unknown("class", classes) + _unknown("group", set(groups))
 
     number = {name: index for index, name in enumerate(classes)}
@@ -105,6 +106,17 @@ def _spelt_alike(kind: str, names: Iterable[str]) -> list[str]:
     alike = [" and ".join(own) for own in spellings.values() if len(own) > 1]
     note = f"These {kind} differ only in case, spaces or a final .0, and were kept apart"
     return [f"{note}: {some(alike, 20)}."] if alike else []
+
+
+def _joined(classes: Collection[str]) -> list[str]:
+    """Classes that are lists of other classes, such as "mildew spot"."""
+    words = {name: re.findall(r"""[^\s,;|+/&\[\]'"]+""", name) for name in classes}
+    single = {own[0] for own in words.values() if len(own) == 1}
+    joined = [repr(name) for name, own in words.items() if len(own) > 1 and set(own) <= single]
+    note = (
+        "These look like several labels, but an image has one class, so each is a class of its own"
+    )
+    return [f"{note}: {some(joined, 20)}."] if joined else []
 
 
 def _unknown(kind: str, names: Iterable[str]) -> list[str]:

@@ -125,6 +125,7 @@ def by_path(root: Path, found: Scan, rule: str | None, notes: list[str]) -> dict
         )
     labels = read_paths("--labels", rule or "folder:1", names, below)
     if not rule:
+        labels = _without_dummies([own[: depth[own]] for own in folders.values()], labels, notes)
         if deeper := [name for name, own in zip(names, below, strict=True) if own[1:]]:
             notes.append(
                 f"Images in deeper folders, like {deeper[0]}, belong to the class above them. "
@@ -135,6 +136,26 @@ def by_path(root: Path, found: Scan, rule: str | None, notes: list[str]) -> dict
         if empty := [path for path in beside if clean(path.name) not in taken]:
             notes.append(f"Folders without images are no classes: {some_paths(root, empty)}.")
     return {path: label for path, label in zip(folders, labels, strict=True) if label}
+
+
+def _without_dummies(
+    above: Sequence[tuple[str, ...]], labels: Sequence[str], notes: list[str]
+) -> list[str]:
+    """Keras and ImageFolder need a folder even for unlabelled images: test/unknown/ is no class."""
+    held: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for split, label in zip(above, labels, strict=True):
+        held[split] |= {label} - {""}
+    kinds = {split: {x.kind for x in map(as_split, split) if x} for split in held}
+    if not (trained := set[str]().union(*(held[x] for x in held if kinds[x] & {"train", "val"}))):
+        return list(labels)
+    dummies = {name for own in held.values() if len(own) == 1 for name in own - trained}
+    if dummies:
+        notes.append(
+            f"These are the only folder of their split, and no class: {some(sorted(dummies))}."
+        )
+    if others := set(labels) - trained - dummies - {""}:
+        notes.append(f"These classes have no training images of their own: {some(sorted(others))}.")
+    return ["" if label in dummies else label for label in labels]
 
 
 def _other_folders(names: Sequence[str], labels: Sequence[str]) -> list[list[str]]:

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
-from vitlib.data.catalog import SOURCES, built_in
+from vitlib.data.catalog import SOURCES, built_in, require_no_namesake
 from vitlib.data.dataset import Dataset
 from vitlib.data.folders.facts import on_one_scale
 from vitlib.data.folders.folder import read_folder
@@ -34,6 +34,8 @@ def load_dataset(
     if isinstance(name_or_folder, str) and name_or_folder in SOURCES:
         if labelling != Labelling():
             raise VitlibError(f"Sheets and groups apply to folders; write ./{name_or_folder}.")
+        if data == "auto":
+            require_no_namesake(name_or_folder)
         return built_in(name_or_folder, task, data)
     if not Path(name_or_folder).expanduser().is_dir():
         raise VitlibError(

@@ -11,7 +11,7 @@ from vitlib.data.folders.layout import is_container
 from vitlib.data.images import open_rgb
 from vitlib.errors import VitlibError
 
-_WORD = r"(?:masks?|seg|segmentations?|gt|ground[_ -]?truth|annotations?|trimaps?)"
+_WORD = r"(?:masks?|seg|segmentations?|gt|ground[_ -]?truth|annotations?|(?:tri|seg)?maps?|mattes?)"
 _TAIL = re.compile(rf"[_ .-]{_WORD}(?:[_ -]?\d+)?$", re.IGNORECASE)
 _FOLDER = re.compile(_WORD, re.IGNORECASE)
 _PHOTOGRAPH = (".jpg", ".jpeg")

@@ -1,6 +1,6 @@
 """Eight small data sets from different domains, each a folder of a public repository."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -72,6 +72,7 @@ def _source(
     parts: tuple[str, ...] = ("",),
     tasks: tuple[str, ...] = ("category",),
     caveat: str = "",
+    images_by_task: Mapping[str, int] | None = None,
 ) -> Source:
     """``layout`` names a stand-in's file, in each of ``parts``."""
     return Source(
@@ -83,6 +84,7 @@ def _source(
         read=partial(_read, name, listing, caveat),
         draw_standin=partial(_tints, layout, parts),
         download=snapshot,
+        images_by_task=images_by_task or {},
     )
 
 
@@ -144,6 +146,7 @@ SOURCES = [
         ),
         parts=STYLES,
         tasks=STYLES,
+        images_by_task={"art_painting": 2048, "cartoon": 2344, "sketch": 3929},
     ),
     _source(
         "groceries",

@@ -1,7 +1,7 @@
 """What `vitlib check` finds: counts, unreadable files, copies, and what cannot be split."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from vitlib.data.folders.scan import name_in, some
 from vitlib.data.images import open_rgb
 from vitlib.errors import VitlibError, listing
 from vitlib.own.check.shortcuts import find_shortcuts
+
+_LEAST = 3  # independent images of a class: one each to train, to validate and to test
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,32 @@ class Audit:
         shortcuts = {"Shortcuts": self.shortcuts} if self.shortcuts else {}
         return {"Unreadable files": self.unreadable, **lines, **shortcuts}
 
+    def only(self, kept: np.ndarray, why: str) -> "Audit":
+        """These images, and a note that names the others."""
+        if kept.all():
+            return self
+        names = np.array(self.names, object)
+        note = f"{why} ({(~kept).sum():,}): {some(names[~kept].tolist())}."
+        data, notes = self.dataset.take(np.flatnonzero(kept)), [*self.notes, note]
+        return replace(
+            self, dataset=data, names=[*names[kept]], notes=notes, facts=self.facts[kept]
+        )
+
+    def without_tiny_classes(self) -> "Audit":
+        """No number of folds suits them. If they hold most images, the labels are amiss."""
+        sizes, labels = np.array([*self.counts.values()]), self.dataset.labels
+        enough = sizes >= _LEAST
+        if enough.all() or enough.sum() < 2 or sizes[enough].sum() < sizes.sum() / 2:
+            return self
+        classes = np.array(self.dataset.classes, object)
+        why = (
+            f"Left out, as the classes {some(classes[~enough].tolist())} have under {_LEAST} images"
+        )
+        rest = self.only(enough[labels], why)
+        numbers, kept = (enough.cumsum() - 1)[rest.dataset.labels], [*classes[enough]]
+        data = replace(rest.dataset, labels=numbers, classes=kept, task=f"{len(kept)} classes")
+        return replace(rest, dataset=data)
+
     def summary(self, limit: int = 20) -> str:
         counts = listing((f"{name}: {count:,}" for name, count in self.counts.items()), 200)
         lines = [
@@ -76,13 +104,14 @@ class Audit:
                 + label_hint(self.names)
             )
         pairs = np.unique(np.stack([data.labels, data.groups]), axis=1)
-        units, least = np.bincount(pairs[0], minlength=len(data.classes)), max(folds, 3)
+        units, least = np.bincount(pairs[0], minlength=len(data.classes)), max(folds, _LEAST)
         sizes = zip(self.counts.items(), units, strict=True)
         if small := [f"{name}: {n} images, {u} independent" for (name, n), u in sizes if u < least]:
+            fewer = f", or use --folds {units.min()}" if units.min() >= _LEAST else ""
             problems.append(
                 f"These classes are too small for {folds} folds; each needs {least} independent "
                 f"images, where a group or a set of copies counts as one:{listing(small)}\n"
-                "Add images, remove the class, or lower --folds. If different images were taken "
+                f"Add images, or remove the class{fewer}. If different images were taken "
                 "for copies, pass --no-near-duplicates."
             )
         if problems:
@@ -133,7 +162,8 @@ def audit(
     data, names = folder.dataset.take(np.array(good)), [names[index] for index in good]
 
     same = duplicates.identical(data.keys)
-    copies = duplicates.merge(same, _alike(facts, names, _classes(data))) if near else same
+    alike = duplicates.alike(facts["signature"], names, _classes(data)) if near else None
+    copies = same if alike is None else duplicates.merge(same, alike)
     groups = copies if data.groups is None else duplicates.merge(copies, data.groups)
     images, notes = one_scale(folder.images, good, facts, scale)
     labelled = [f"{name} ({label})" for name, label in zip(names, _classes(data), strict=True)]
@@ -152,25 +182,19 @@ def audit(
     )
 
 
-def copies_across(found: Audit, held_out: Audit, near: bool = True) -> list[tuple[int, int]]:
-    """The position of each hold-out image that has a copy in ``found``, and that of the copy."""
+def copies_across(found: Audit, held_out: Audit, near: bool = True) -> np.ndarray:
+    """Whether each image of ``found`` has a copy in the hold-out."""
     groups = duplicates.identical(found.dataset.keys + held_out.dataset.keys)
     if near:
-        facts = np.concatenate([found.facts, held_out.facts])
+        signatures = np.concatenate([found.facts["signature"], held_out.facts["signature"]])
         classes = _classes(found.dataset) + _classes(held_out.dataset)
-        groups = duplicates.merge(groups, _alike(facts, found.names + held_out.names, classes))
-    ours, theirs = (part.tolist() for part in np.split(groups, [len(found.dataset)]))
-    member = {group: index for index, group in enumerate(ours)}
-    return [(index, member[group]) for index, group in enumerate(theirs) if group in member]
+        alike = duplicates.alike(signatures, found.names + held_out.names, classes)
+        groups = duplicates.merge(groups, alike)
+    return np.isin(groups[: len(found.dataset)], groups[len(found.dataset) :])
 
 
 def _classes(data: Dataset) -> list[str]:
     return [data.classes[label] for label in data.labels]
-
-
-def _alike(facts: np.ndarray, names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
-    by_name = duplicates.name_groups(names, classes)
-    return duplicates.merge(duplicates.near_groups(facts["signature"]), by_name)
 
 
 def _sets(names: list[str], groups: np.ndarray, differing: np.ndarray) -> list[list[str]]:

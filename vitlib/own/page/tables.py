@@ -71,11 +71,12 @@ def per_class(
 
 def coverage(compared: Compared) -> Iterator[Row]:
     for least, (answered, accuracy) in compared.coverage.items():
-        yield {
-            "Least probability": least,
-            "Answered, %": words.number(answered),
-            "Of those, right, %": percent(accuracy),
-        }
+        row: Row = {"Least probability": least, "Answered, %": words.number(answered)}
+        row["Of those, right, %"] = percent(accuracy)
+        if compared.tested:
+            share, right = compared.tested.answering(least)
+            row |= {"Hold-out: answered, %": words.number(share), "Right, %": percent(right)}
+        yield row
 
 
 def failures(compared: Compared) -> Iterator[Row]:
@@ -100,9 +101,16 @@ def errors(answers: Predictions, names: list[str], classes: list[str]) -> list[R
     ]
 
 
-def copies(tested: Tested, names: list[str]) -> list[Row]:
-    own, pairs = tested.holdout.found.names, tested.holdout.copies
-    return [{"Hold-out image": own[a], "Its copy in training": names[b]} for a, b in pairs]
+def on_holdout(compared: Compared, tested: Tested) -> Iterator[Row]:
+    for arm in compared.arms:
+        saved = arm is compared.kept
+        guesses = tested if saved else tested.others[arm.name]
+        yield {"Model": arm.name + ", saved" * saved, **_accuracies(guesses)}
+    yield {"Model": "Guessing its commonest class", **_accuracies(tested.baseline)}
+
+
+def left_out(tested: Tested) -> list[Row]:
+    return [{"Training image": name} for name in tested.holdout.left_out]
 
 
 def findings(found: Audit, title: str) -> list[Row]:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -93,13 +94,13 @@ def _read(path: Path, changed: tuple[int, int]) -> Row:
     row["said"] = settings.in_words(row, record["settings"]["options"])
     if path.name == RECORD:
         row["lacking"] = not path.with_name(PREDICTIONS).exists()
-        numbers = [x for name, x in record["result"].items() if name.endswith(_NUMBERS)]
+        numbers = [x or 0 for name, x in record["result"].items() if name.endswith(_NUMBERS)]
         if not math.isfinite(sum(map(sum, [numbers, *row["curves"].values()]))):
             raise ValueError("one of its numbers is not finite")
         if "class_weights" in row:
-            row["balanced_accuracy"] = with_balanced(pd.DataFrame([row]))[
-                "balanced_accuracy"
-            ].item()
+            with suppress(VitlibError):  # its page says that the answers are damaged
+                filled = with_balanced(pd.DataFrame([row]), "balanced_accuracy")
+                row["balanced_accuracy"] = filled["balanced_accuracy"].item()
     return row
 
 

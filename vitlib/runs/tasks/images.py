@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import field, replace
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -12,7 +13,9 @@ from vitlib.data import splits
 from vitlib.data.catalog import SOURCES
 from vitlib.data.corruptions import Corruption
 from vitlib.data.dataset import Dataset
-from vitlib.data.joined import read_as, with_test_set
+from vitlib.data.folders.duplicates import copy_groups
+from vitlib.data.joined import as_predicted, read_as, with_test_set
+from vitlib.data.overlap import overlapping, ties
 from vitlib.data.splits import Split
 from vitlib.errors import VitlibError, check_choice
 from vitlib.runs.spec import Draw, Where
@@ -31,6 +34,13 @@ SplitName = Literal["random", "grouped", "unused", "publisher", "folds", "groupe
 _VALIDATION = 0.16
 
 
+@lru_cache(maxsize=8)
+def _ties_of(data: Dataset, size: int | str) -> np.ndarray | None:
+    return ties(
+        data.take(splits.balanced_subset(data.labels, size)) if isinstance(size, int) else data
+    )
+
+
 @value
 class Images(Task):
     """Labelled images, from which each seed draws its own split.
@@ -41,6 +51,9 @@ class Images(Task):
     ``publisher`` tests on the source's own test set, or on ``test``. With ``folds``, the seeds take
     turns, so that every image is tested. ``shots`` keeps that many images of each class for
     training, and as many for validation. Each of ``tests`` is other images or a corruption.
+
+    In a data set of your own, every split keeps groups and copies on one side, and images that
+    overlap a given test do not train. ``shuffle=True`` takes all images for independent.
     """
 
     source: str | InstanceOf[Dataset]
@@ -53,6 +66,7 @@ class Images(Task):
     shots: Count | None = None
     tests: Mapping[str, Any] = field(default_factory=dict, hash=False)
     test: InstanceOf[Dataset] | None = None
+    shuffle: bool = False
     schemes: ClassVar[Mapping[str, Scheme]] = {
         "random": Scheme("random split"),
         "grouped": Scheme("grouped split", grouped=True),
@@ -79,7 +93,9 @@ class Images(Task):
             raise VitlibError(f"`test` is the test set, so leave out split={self.split!r}.")
         if self.split == "publisher" and self.test_share != 0.2:
             raise VitlibError("test_share is unused with a publisher's test set. Leave it out.")
-        if self._scheme.folds and abs(1 / self.test_share - self._folds) > 0.05:
+        if self.shuffle and self.schemes[self.split].grouped:
+            raise VitlibError(f"shuffle=True would undo split={self.split!r}. Leave one out.")
+        if self.schemes[self.split].folds and abs(1 / self.test_share - self._folds) > 0.05:
             raise VitlibError("With folds, test_share is one over their number, such as 0.2.")
         self._check_test_names()
         for name, test in self.tests.items():
@@ -97,8 +113,21 @@ class Images(Task):
             raise VitlibError(f"{unused[0]} is unused in the test {name!r}. Leave it out there.")
 
     @property
+    def _ties(self) -> np.ndarray | None:
+        """What its images of ``size`` have to be split by, if they are a user's."""
+        if self.shuffle or isinstance(self.source, str) or self.source.built_in:
+            return None
+        return _ties_of(self.source, self.size)
+
+    @property
+    def _split(self) -> str:
+        """The way in which it is really split, by which its runs are known."""
+        grouped = {"random": "grouped", "folds": "grouped folds"}.get(self.split)
+        return grouped if grouped and self._ties is not None else self.split
+
+    @property
     def _scheme(self) -> Scheme:
-        return self.schemes[self.split]
+        return self.schemes[self._split]
 
     @property
     def _folds(self) -> int:
@@ -115,11 +144,12 @@ class Images(Task):
             name, task = source.name, self.task or source.tasks[0]
         else:
             name, task = self.source.name, self.source.task
-        shared = {key: getattr(self, key) for key in ("split", "test_share", "gray", "image_size")}
+        shared = {key: getattr(self, key) for key in ("test_share", "gray", "image_size")}
         return {
             "dataset": self._named(name),
             "task": task,
             "size": self._size(self.count),
+            "split": self._split,
             **shared,
         } | self.options
 
@@ -137,7 +167,10 @@ class Images(Task):
     @property
     def total(self) -> int:
         """The source's images, in the publisher's copy."""
-        return SOURCES[self.source].images if isinstance(self.source, str) else len(self.source)
+        if not isinstance(self.source, str):
+            return len(self.source)
+        source = SOURCES[self.source]
+        return source.images_by_task.get(self.task or "", source.images)
 
     @property
     def count(self) -> int:
@@ -176,6 +209,11 @@ class Images(Task):
 
     def draws(self, read: Read, seeds: int) -> list[Draw]:
         whole, rows = self._subset(read)
+        if len(np.unique(whole.labels[rows])) < 2:
+            raise VitlibError(
+                f"{whole.name} has one class, {whole.classes[whole.labels[0]]!r}, and a task needs "
+                "two. If the class folders lie deeper, name the folder that holds them."
+            )
         data, drawn = self._splits(whole, rows, seeds)
         side = data.images.native if self.image_size == "native" else self.image_size
         if side is None:
@@ -183,23 +221,69 @@ class Images(Task):
                 f"image_size=native needs images of one square size, and {data.name}'s are not. "
                 "Give a number of pixels."
             )
-        if self.shots:
-            drawn = [splits.few(each, data.labels, self.shots, n) for n, each in enumerate(drawn)]
         others = {
-            name: read_as(test._as_test(read) if isinstance(test, Images) else test, data)
+            name: test._as_test(read) if isinstance(test, Images) else test
             for name, test in self.tests.items()
             if not isinstance(test, Corruption)
         }
+        given = others | ({"test": self.test} if self.test is not None else {})
+        # The images that may train, as their own data set knows them.
+        pool = (
+            np.flatnonzero(~data.columns["test"])
+            if self.split == "publisher"
+            else np.arange(len(data))
+        )
+        own = whole.take(data.rows[pool]) if self.test is not None else data.take(pool)
+        own = whole.take(rows) if self._scheme.grouped else own  # with the groups' own names
+        drawn, note = self._apart_from(given, own, pool, data.labels, drawn)
+        if self.shots:
+            drawn = [splits.few(each, data.labels, self.shots, n) for n, each in enumerate(drawn)]
+        others = {name: as_predicted(read_as(x, data), data, side) for name, x in others.items()}
         data_id = data.fingerprint if self.test is None else data.test_id
-        shared = (data_id, self.split, self.test_share, self._size(len(rows)), side)
+        shared = (data_id, self._split, self.test_share, self._size(len(rows)), side)
         together = data.groups if self._scheme.grouped else None
+        if self._ties is not None and together is None:  # for a probe's own folds
+            together = np.zeros(len(data), int)
+            together[np.arange(len(rows)) if self.test else rows] = np.unique(
+                self._ties, return_inverse=True
+            )[1]
 
         def draw(split: Split) -> Draw:
             held = held_out(data, split.test)
             tests = {n: others[n] if n in others else t.of(held) for n, t in self.tests.items()}
-            return Draw(data, split, *shared, self.gray, self.options, tests, together=together)
+            return Draw(data, split, *shared, self.gray, self.options, tests, {}, together, note)
 
         return [draw(split) for split in drawn]
+
+    def _apart_from(
+        self,
+        tests: Mapping[str, Dataset],
+        own: Dataset,
+        pool: np.ndarray,
+        labels: np.ndarray,
+        drawn: list[Split],
+    ) -> tuple[list[Split], str]:
+        """The splits without those of ``own``, at the positions ``pool``, that overlap a test."""
+        notes = []
+        for name, test in tests.items():
+            if test.synthetic and not own.synthetic:
+                raise VitlibError(
+                    f"The test {name!r} is a generated stand-in, and {own.name} is real. Run "
+                    f"`vitlib fetch {test.name}`, or leave the test out."
+                )
+            if self.shuffle or not len(seen := pool[overlapping(own, test)]):
+                continue
+            told = f"{len(seen):,} images have a copy or their group in the test {name!r}"
+            drawn = [
+                Split(np.setdiff1d(x.train, seen), np.setdiff1d(x.val, seen), x.test) for x in drawn
+            ]
+            if any(not len(x.val) or set(labels[x.train]) != set(labels[pool]) for x in drawn):
+                raise VitlibError(
+                    f"{told}, which leaves too few to train on. Changed copies of the test images "
+                    "are made by a Corruption. If the overlap is meant, give shuffle=True."
+                )
+            notes.append(f"{told}, and are left out of training.")
+        return drawn, " ".join(notes)
 
     def _splits(self, whole: Dataset, rows: np.ndarray, seeds: int) -> tuple[Dataset, list[Split]]:
         if self.split == "publisher":
@@ -209,6 +293,10 @@ class Images(Task):
                 raise VitlibError(f"{whole.name} has no test set of its own. Give one as `test`.")
             data = both_sides(whole, len(rows) if self.size != "all" else None, self.test is None)
             train, test = publishers_sides(data)
+            if (groups := self._ties) is not None:
+                return data, [
+                    splits.grouped_around(test, train, data.labels, groups, n) for n in range(seeds)
+                ]
             return data, [
                 splits.around(
                     test, train, data.labels, seed, max(1, round(len(train) * _VALIDATION))
@@ -224,19 +312,26 @@ class Images(Task):
             rounds = range(math.ceil(seeds / self._folds))
             dealt = (splits.folds(data.labels, groups, self._folds, n) for n in rounds)
             return data, [split for each in dealt for split in each][:seeds]
-        if self.split == "grouped":
-            return data, [
-                splits.grouped_split(data.labels, groups, n, *shares) for n in range(seeds)
-            ]
-        drawn = [splits.random_split(data.labels, seed, *shares) for seed in range(seeds)]
-        if self.split == "random":
+        if (tied := groups if self._scheme.grouped else self._ties) is not None:
+            drawn = [splits.grouped_split(data.labels, tied, n, *shares) for n in range(seeds)]
+        else:
+            drawn = [splits.random_split(data.labels, seed, *shares) for seed in range(seeds)]
+        if self.split != "unused":
             return data, drawn
-        if not len(rest := np.setdiff1d(np.arange(len(whole)), rows)):
-            raise VitlibError("This size leaves no image for split=unused. Use a smaller one.")
+        rest = np.setdiff1d(np.arange(len(whole)), rows)
+        if len(rest) and not (self.shuffle or whole.built_in):
+            rest = rest[~overlapping(whole.take(rest), data)]
+        if not len(rest):
+            raise VitlibError(
+                "This size leaves no image for split=unused, apart from any that share a group or "
+                "a copy with it. Use a smaller one."
+            )
         return whole, [Split(rows[split.train], rows[split.val], rest) for split in drawn]
 
     def _groups(self, data: Dataset) -> np.ndarray:
         """The data set's own. Where it has none, folds keep each image with its copies."""
+        if self._ties is not None:
+            return self._ties
         if data.groups is not None:
             return data.groups
         where = isinstance(self.source, str) and SOURCES[self.source].groups_from
@@ -245,6 +340,4 @@ class Images(Task):
                 f"{data.name} has no groups here, which split={self.split} needs. "
                 f"{f'Add {where}, or use' if where else 'Use'} split=random."
             )
-        from vitlib.data.folders.duplicates import copy_groups
-
         return copy_groups(data)

@@ -18,7 +18,9 @@ const button = (name, text, onclick, rest) => el("button", { type: "button", nam
 function menu(name, label, entries, value, change) {
   const options = entries.map(([key, text]) => new Option(text, key, false, key === value));
   const onchange = (event) => change(event.target.value);
-  return el("label", {}, el("span", {}, label), el("select", { name, onchange, ariaLabel: label }, options));
+  const select = el("select", { name, onchange, ariaLabel: label }, options);
+  select.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes its arrow keys
+  return el("label", {}, el("span", {}, label), select);
 }
 
 function grid(heads, rows, kind = "") {
