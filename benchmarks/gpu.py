@@ -25,7 +25,6 @@ from vitlib import (
     Transfer,
     make_dataset,
 )
-from vitlib.models.attention import attend, padded
 from vitlib.models.precision import faithfully
 from vitlib.progress import Progress
 from vitlib.training.device import computing, hardware
@@ -45,17 +44,6 @@ def seconds(action: Callable[[], object]) -> float:
         torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return min(times[1:])
-
-
-def layer(heads: int, width: int) -> None:
-    """Forward and backward, for 64 images of 28×28 positions."""
-    qkv = torch.randn(64, 784, 3, heads, width, device=GPU, requires_grad=True)
-
-    def passes(route: Callable[[torch.Tensor], torch.Tensor]) -> float:
-        return seconds(lambda: [torch.autograd.grad(route(qkv).sum(), qkv) for _ in range(20)])
-
-    ours, theirs = 50 * passes(attend), 50 * passes(padded)
-    print(f"{heads} heads of {width}: {ours:.2f} ms, fused {theirs:.2f}: {theirs / ours:.1f}×")
 
 
 def epoch(name: str, condition: Condition, mode: str = "scratch") -> None:
@@ -89,8 +77,6 @@ def epoch(name: str, condition: Condition, mode: str = "scratch") -> None:
 @faithfully()
 def main() -> None:
     print(hardware(GPU), torch.__version__, f"{torch.get_num_threads()} cores")
-    for heads, width in ((1, 6), (1, 16), (4, 4), (16, 1)):
-        layer(heads, width)
     rng = np.random.default_rng(0)
     pixels = rng.integers(0, 256, (2000, 224, 224, 3), np.uint8)
     photos = Images(make_dataset("noise", pixels, rng.integers(0, 4, 2000)))

@@ -53,7 +53,6 @@ class PretendCuda(TorchFunctionMode):
         monkeypatch.setattr(torch.cuda, "graph", self._capture)
         monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda *_, **__: None)
         monkeypatch.setattr("vitlib.training.replay._stream", lambda _: None)
-        monkeypatch.setattr("vitlib.models.attention._has_triton", lambda _: False)
         empty = torch.empty  # which other threads call too
         monkeypatch.setattr(torch, "empty", lambda *a, pin_memory=False, **k: empty(*a, **k))
 

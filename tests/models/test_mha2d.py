@@ -1,7 +1,6 @@
 import copy
 import inspect
 import os
-import sys
 
 import pytest
 import torch
@@ -11,7 +10,6 @@ from torch import nn
 from torch.jit._script import script  # newer versions of torch.jit export neither name
 from torch.jit._trace import trace
 
-from helpers import run
 from literal_mha2d import literal
 from vitlib import Mha2d
 from vitlib.models import attention, simd, threads
@@ -300,23 +298,3 @@ def test_an_error_in_a_thread_is_not_lost(with_threads):
     with_threads(2)
     with pytest.raises((RuntimeError, ZeroDivisionError)):
         threads.share(divmod, [(1, 1), (1, 0), (2, 1)])
-
-
-_INTERPRETED = """
-import torch
-from vitlib.models.attention import with_weights
-from vitlib.models.cuda_kernel import Attention
-torch.manual_seed(0)
-for tokens, heads, width in ((4, 2, 1), (68, 1, 6), (36, 1, 16)):
-    qkv = torch.randn(2, tokens, 3, heads, width, requires_grad=True)
-    ours, theirs, push = Attention.apply(qkv), with_weights(qkv)[0], torch.randn_like(qkv[:, :, 0])
-    torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(*(torch.autograd.grad(x, qkv, push) for x in (ours, theirs)))
-"""
-
-
-@pytest.mark.slow
-def test_the_cuda_kernel_in_tritons_interpreter():
-    pytest.importorskip("triton")
-    result = run(sys.executable, "-c", _INTERPRETED, env=os.environ | {"TRITON_INTERPRET": "1"})
-    assert result.returncode == 0, result.stdout[-3000:]

@@ -2,7 +2,6 @@
 
 import copy
 import gc
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -112,22 +111,6 @@ def test_a_replayed_step_is_a_plain_one(arm, optimizer, monkeypatch):
     assert error(ours - start, (theirs - start).double()) < 0.1
 
 
-@pytest.mark.parametrize(
-    "tokens, heads, width", [(784, 1, 6), (100, 1, 16), (4, 16, 1), (36, 4, 4)]
-)
-@pytest.mark.parametrize("spread", [1, 30])
-def test_the_kernel_gives_the_stored_scores_answer_every_time(tokens, heads, width, spread):
-    kernel = pytest.importorskip("vitlib.models.cuda_kernel").Attention.apply
-    torch.manual_seed(0)
-    qkv = (spread * torch.randn(3, tokens, 3, heads, width, device=GPU)).requires_grad_()
-    exact, push = qkv.detach().double().requires_grad_(), torch.randn_like(qkv[:, :, 0])
-    ours, theirs = kernel(qkv), attention.with_weights(exact)[0]
-    grads = [torch.autograd.grad(*x, push)[0] for x in ((ours, qkv), (kernel(qkv), qkv))]
-    assert error(ours, theirs) < 2e-6 * spread**2 and torch.equal(*grads)
-    assert error(grads[0], torch.autograd.grad(theirs, exact, push.double())[0]) < 4e-6 * spread**2
-    assert torch.equal(attention.attend(qkv), ours)
-
-
 def test_very_low_scores_leave_mixed_gradients_finite():
     torch.backends.cuda.enable_cudnn_sdp(True)  # as it is for a user of the layer alone
     qkv = torch.randn(2, 576, 3, 1, 16, device=GPU, dtype=torch.bfloat16)
@@ -208,10 +191,9 @@ def test_digits_with_two_workers_and_a_dry_run(capsys):
 
 
 def test_a_run_that_lacks_memory_fails_alone(tiny, tmp_path):
-    options = {"profile": "quick", "seeds": 1, "epochs": 1, "arms": "regular", "device": "cuda:0"}
-    study = experiment_of("exp2_cifar", **tiny, **options)
-    job = study.jobs[1]
-    study.jobs[:] = [replace(job, spec=replace(job.spec, image_size=1024)), job]
+    arm = Transfer(tiny["cnn"], "CNN", "regular")
+    tasks = (Images("cifar10", size=200, image_size=side) for side in (1024, 32))
+    study = Experiment("test", [Condition(x, arm) for x in tasks], Settings(1, 1, device="cuda:0"))
     torch.cuda.empty_cache()
     total = torch.cuda.get_device_properties(GPU).total_memory
     torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**29) / total)
@@ -220,7 +202,7 @@ def test_a_run_that_lacks_memory_fails_alone(tiny, tmp_path):
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert "out of memory" in Store(tmp_path / "runs").failure(study.jobs[0].spec.run_id)["cause"]
-    assert list(load_runs()["run_id"]) == [job.spec.run_id]
+    assert list(load_runs()["run_id"]) == [study.jobs[1].spec.run_id]
 
 
 def test_a_model_compared_on_a_gpu_predicts(tiny, tmp_path):

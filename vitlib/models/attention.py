@@ -5,7 +5,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import torch
@@ -110,32 +109,11 @@ def _is_eager(qkv: Tensor) -> bool:
 @torch.jit.unused
 def _suits_kernel(qkv: Tensor, window: int | None) -> bool:
     fits = window is not None or qkv.shape[-1] <= MAX_KERNEL_WIDTH
-    if not (_is_eager(qkv) and fits and qkv.dtype == torch.float32 and qkv.numel() > 0):
-        return False
-    if qkv.is_cuda:
-        return window is None and qkv.shape[1] % 4 == 0 and _has_triton(qkv.device)
-    return qkv.is_cpu
-
-
-@cache
-def _has_triton(device: torch.device) -> bool:
-    """It comes with PyTorch on Linux, and needs a C compiler, Python's headers and a recent GPU."""
-    try:
-        from vitlib.models.cuda_kernel import Attention
-
-        with torch.no_grad():
-            Attention.apply(torch.zeros(1, 4, 3, 1, 1, device=device, dtype=torch.float32))
-    except Exception:  # each of those lacks in its own way
-        return False
-    return True
+    return _is_eager(qkv) and fits and qkv.is_cpu and qkv.dtype == torch.float32 and qkv.numel() > 0
 
 
 @torch.jit.unused
 def _by_kernel(qkv: Tensor, columns: int, window: int | None) -> Tensor:
-    if qkv.is_cuda:
-        from vitlib.models.cuda_kernel import Attention
-
-        return Attention.apply(qkv)
     return _Kernel.apply(qkv) if window is None else _WindowKernel.apply(qkv, columns, window)
 
 
