@@ -13,7 +13,7 @@ papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes ra
 papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes rate -p rates 1 -p task all -p epochs 10 -p precision bfloat16
 papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes batch_norm -p task all -p epochs 10 -p precision bfloat16
 papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes top -p epochs 10 -p precision bfloat16
-papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes top -p task distance10 -p seeds 4 -p epochs 10 -p precision bfloat16
+papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes top -p task distance10 -p epochs 10 -p precision bfloat16
 
 # Frozen DeiT-S against frozen ResNet-50, at 224 px
 papermill notebooks/pretraining.ipynb -p data real -p profile laptop
