@@ -3,6 +3,7 @@
 # Frozen ViT-B/16 against frozen ResNet-50, at 224 px
 papermill notebooks/exp1_kitti.ipynb -p data real -p profile laptop -p size all -p task all
 papermill notebooks/exp1_kitti.ipynb -p data real -p profile laptop -p size all -p recipe tuned
+papermill notebooks/exp1_kitti.ipynb -p data real -p profile laptop -p size small,medium -p split unused
 papermill notebooks/leakage.ipynb -p data real -p profile laptop -p task all
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop -p recipe tuned

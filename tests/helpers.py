@@ -131,6 +131,8 @@ def fake_record(store, seed, accuracy, *, about=None, settings=None, result=None
     folder.mkdir(parents=True)
     (folder / "record.json").write_text(json.dumps(record))
     shutil.copy(source.with_name("predictions.npz"), folder)
+    if record["settings"]["split"] != "random":  # its interval would read answers that do not fit
+        np.savez(folder / "predictions.npz", label=np.zeros(1, int))
     return folder
 
 

@@ -56,9 +56,8 @@ def test_an_edit_that_no_layer_prints_never_gets_the_old_scores(tmp_path, edit):
     before = store(task(), first, 0.9)
     assert level(commented, task()) == 0.9 and level(changed, task()) is None
     same, other = (replace(before, conditions=[Condition(task(), x)]) for x in (commented, changed))
-    assert same.run_ids == other.run_ids == before.run_ids and len(same.run()) == 3
-    with pytest.raises(VitlibError, match="Mine was edited after its runs"):
-        other.run()
+    assert same.run_ids == before.run_ids and len(same.run()) == 3
+    assert not other.run_ids & before.run_ids
 
 
 def test_names_do_not_matter_and_contents_do():

@@ -177,14 +177,14 @@ def test_hold_out_inside_the_folder_is_scored_and_never_trained_on(tiny, tmp_pat
     read = Image.open("own/train/b/3.png")
     read.transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(test / "b/flipped.png")
     result = compare("own", out="out", test=test, folds=3, **tiny)
-    assert result.results["n_test"].sum() == 2 * 45
+    assert result.results["n_test"].sum() == 2 * 44
 
     files = sorted(test.glob("*/*"))
     right = load_model("out").predict(files)["class"] == [path.parent.name for path in files]
     assert result.test_accuracy == pytest.approx(right.mean()) and 0.4 < right.mean() < 1
     assert f"hold-out of 21, the saved model gets {right.mean():.1%}" in result.verdict
-    assert "Copies of training images make up 1 of" in result.verdict
-    assert re.search(r"b/flipped\.png</td><td[^>]*>train/b/3\.png", result.report.read_text())
+    assert "a copy or the group of 1 of the training images" in result.verdict
+    assert ">train/b/3.png</td>" in result.report.read_text()
 
     page = result.report.read_text()
     shown = re.findall(r'alt="(.*)\n\w"', page.partition("backbone looked at")[2])
@@ -233,8 +233,8 @@ def test_one_sheet_labels_both_and_leaks_are_named_in_the_verdict(tiny, tmp_path
         rows.append(f"{name},{'ab'[label]},p{number // 3}")
     Path("all.csv").write_text("\n".join(rows))
     result = compare("own", "all.csv", test="own/test", group="patient", folds=2, **tiny)
-    assert result.results["n_test"].sum() == 2 * 40 and "hold-out of 8," in result.verdict
-    assert "shares 1 of its groups with the training images, such as p2" in result.verdict
+    assert result.results["n_test"].sum() == 2 * 39 and "hold-out of 8," in result.verdict
+    assert "a copy or the group of 1 of the training images" in result.verdict
     assert re.search(r"Warning: .*size.*--group", result.verdict)
 
 

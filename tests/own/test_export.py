@@ -59,7 +59,10 @@ def test_onnx_file_gives_the_models_probabilities(weights):
     session = onnxruntime.InferenceSession(content)
     assert session.get_inputs()[0].shape == ["N", 32, 32, 3]
     facts = session.get_modelmeta().custom_metadata_map
-    assert facts == {"classes": '["blue", "red"]', "image_size": "32"}
+    assert len(facts.pop("model")) > 30 and facts == {
+        "classes": '["blue", "red"]',
+        "image_size": "32",
+    }
     (found,) = session.run(None, {"images": IMAGES.numpy()})
     assert found == pytest.approx(model(IMAGES).softmax(1).numpy(), abs=1e-3)
     assert np.ptp(found[:, 0]) > 0.5

@@ -81,8 +81,8 @@ def test_copies_across_folders(tmp_path):
     Image.open(train / "blue/1.png").rotate(90).save(test / "b.jpg")
     texture(999).save(test / "c.png")
     found, held_out = audit(read_folder(train)), audit(read_folder(test.parent))
-    assert copies_across(found, held_out) == [(0, 5), (1, 1)]
-    assert copies_across(found, held_out, near=False) == [(0, 5)]
+    assert copies_across(found, held_out).nonzero()[0].tolist() == [1, 5]
+    assert copies_across(found, held_out, near=False).nonzero()[0].tolist() == [5]
 
 
 def exif(code, value):

@@ -24,8 +24,9 @@ from vitlib import (
 )
 from vitlib.data.catalog import built_in
 from vitlib.data.folders.duplicates import copy_groups
-from vitlib.data.samples import Random
 from vitlib.errors import VitlibError
+from vitlib.report.browser.answers import Answers
+from vitlib.report.browser.payload import to_json
 
 PIXELS = np.stack([texture(seed, 32) for seed in range(120)])
 LABELS = np.arange(120) % 2
@@ -95,7 +96,7 @@ def test_images_that_overlap_a_test_do_not_train(further):
 
 @pytest.mark.parametrize("box", [(4, 4, 200, 200), (0, 10, 190, 200), (6, 3, 192, 196)])
 def test_trimmed_copies_are_found(box):
-    rng = Random(0)
+    rng = np.random.default_rng(0)
     images = [
         Image.fromarray(rng.integers(0, 256, (10, 10, 3), np.uint8)).resize((200, 200))
         for _ in range(30)
@@ -120,6 +121,7 @@ def test_every_class_is_tested_or_there_is_no_balanced_score():
     lacking = make_dataset("aside", PIXELS[100:], np.arange(20) % 4)
     run = trained(Images(data, image_size=32, tests={"aside": lacking}), line).iloc[0]
     assert np.isnan(run["aside_balanced_accuracy"]) and run["balanced_accuracy"] >= 0
+    assert "aside_balanced" not in to_json(Answers({"": Path("runs")}).read())
     with pytest.raises(VitlibError, match="has one class"):
         draws(make_dataset("mine", PIXELS, ["all"] * 120))
 

@@ -99,7 +99,9 @@ def test_deep_test_images_are_read_on_the_training_scale(tmp_path):
 
 def test_images_as_a_test_are_all_of_them_or_their_own_test_set():
     train, test = noise(), noise(10, seed=1)
-    task = Images(train, tests={"all": Images(train), "own": Images(train, test=test)})
+    task = Images(
+        train, tests={"all": Images(train), "own": Images(train, test=test)}, shuffle=True
+    )
     tests = task.draws(built_in, 1)[0].tests
     assert (tests["all"].keys, tests["own"].keys) == (train.keys, test.keys)
     assert task.asked["all"] != task.asked["own"]
@@ -117,7 +119,10 @@ def test_corruptions_do_what_they_say():
     clean = everything(data).astype(float)
     added = everything(Noise(10).of(data)) - clean
     assert added.std() == pytest.approx(10, rel=0.03) and abs(added.mean()) < 0.3
-    np.testing.assert_array_equal(everything(Noise(10, every=5).of(data)), (clean + added)[::5])
+    fifth = np.sort(
+        np.concatenate([np.flatnonzero(data.labels == k)[::5] for k in set(data.labels)])
+    )
+    np.testing.assert_array_equal(everything(Noise(10, every=5).of(data)), (clean + added)[fifth])
     assert everything(LowContrast(0.2).of(data)).std() == pytest.approx(0.2 * clean.std(), rel=0.1)
     blurred = ndimage.gaussian_filter(clean, (0, 1, 1, 0), mode="nearest")
     assert np.abs(everything(Blur(1).of(data)) - blurred).mean() < 1.5

@@ -31,7 +31,7 @@ from vitlib import (
 from vitlib.errors import VitlibError
 from vitlib.runs.traces import agree, network_trace, transform_trace
 
-CFG = SimpleNamespace(gain=1)
+CFG, OWN = SimpleNamespace(gain=1), random.Random(0)
 PIXELS = np.random.RandomState(0).randint(0, 256, (40, 16, 16, 3), np.uint8)
 NOISE = make_dataset("noise", PIXELS, np.arange(40) % 2)
 
@@ -142,9 +142,7 @@ class InPlace(Net):
         (Network("Mine", Net, Recipe(augment=transforms.ToTensor())), "Leave out ToTensor"),
         (Network("Mine", Net, Recipe(augment=v2.ToPILImage())), "It gave a Image"),
         (
-            Network(
-                "Mine", Net, Recipe(augment=lambda x, rng=random.Random(0): x // rng.randint(1, 9))
-            ),
+            Network("Mine", Net, Recipe(augment=lambda x: x // OWN.randint(1, 9))),
             "other results",
         ),
     ],
@@ -199,7 +197,7 @@ def test_a_test_that_breaks_the_model_costs_no_training(monkeypatch):
     with pytest.raises(VitlibError, match="on the test 'black'"):
         experiment.finish()
     monkeypatch.setattr(CFG, "divisor", 0)
-    with pytest.raises(VitlibError, match="Scaled fails at 16 px. ZeroDivisionError"):
+    with pytest.raises(VitlibError, match=r"Scaled fails at 16 px\. ZeroDivisionError"):
         experiment.run()
 
 

@@ -82,9 +82,9 @@ def test_an_image_is_corrupted_once_for_all_backbones(tiny, tmp_path, monkeypatc
     monkeypatch.setenv("VITLIB_CACHE", str(tmp_path / "cache"))
     experiment, calls = study(tiny, "frozen", "regular", tests={"inverted": Inverted()}), []
     tests = [job.tests["inverted"] for job in experiment.jobs]
-    monkeypatch.setattr("vitlib.data.corruptions.Random", calls.append)
+    monkeypatch.setattr("vitlib.data.corruptions.Random", lambda key: calls.append(bytes(key)))
     experiment.run()
-    assert len(calls) == len({key for test in tests for key in test.keys})
+    assert {calls.count(key) for test in tests for key in test.keys} == {1}
     clean = experiment.jobs[0].dataset.take(experiment.jobs[0].split.test)
     assert np.array_equal(tests[0].pixels(32)([0, 1]), 255 - clean.pixels(32)([0, 1]))
 

@@ -14,10 +14,12 @@ from vitlib.data import dataset
 from vitlib.data.cache import RowCache
 from vitlib.data.catalog import standin
 from vitlib.errors import VitlibError
+from vitlib.launch.local import run_locally
 from vitlib.models.backbones import Backbone
 from vitlib.models.weights import resolve
 from vitlib.runs.profiles import TRANSFER
 from vitlib.runs.spec import Fitting
+from vitlib.runs.store import Store
 from vitlib.training.features import Extractor
 from vitlib.training.feed import Examples
 from vitlib.training.loop import Trainer
@@ -189,15 +191,15 @@ def test_paper_profile_on_the_real_architectures(tmp_path):
     paper = TRANSFER["paper"]
     folders = {key: tiny_timm(tmp_path / key, paper[key].split(".")[0]) for key in ("vit", "cnn")}
     study = study_of(folders, profile="paper", epochs=1)
-    few = np.arange(4)
-    for index, job in enumerate(study.jobs):
+    few, jobs = np.arange(4), []
+    for job in study.jobs:
         assert (job.spec.image_size, job.spec.recipe) == (
             224,
             Fitting("thesis", "sgd", 0.001, 1, 32),
         )
         split = replace(job.split, train=few[:2], val=few[2:3], test=few[3:])
-        study.jobs[index] = replace(job, dataset=job.dataset.take(few), split=split)
-    study.run()
+        jobs.append(replace(job, dataset=job.dataset.take(few), split=split))
+    run_locally(jobs, Store(tmp_path / "runs"), ["cpu"])
     study.finish()
     runs = load_runs()
     millions = runs.groupby("family")["parameters"].mean().round(-5) / 1e6

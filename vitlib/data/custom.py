@@ -52,8 +52,8 @@ def _as_groups(groups: ArrayLike) -> np.ndarray:
 def make_dataset(
     name: str,
     images: Any,
-    labels: ArrayLike,
-    groups: ArrayLike | None = None,
+    labels: Any,
+    groups: Any = None,
     caveat: str = "",
 ) -> Dataset:
     """``images`` are files, or uint8 squares of one size: in an array, a tensor or a list.
@@ -61,6 +61,7 @@ def make_dataset(
     ``labels`` are names or numbers. No split divides one of ``groups``, and an image whose group is
     None stands alone. ``caveat`` is shown with every result.
     """
+    labels, groups = (x.tolist() if hasattr(x, "detach") else x for x in (labels, groups))
     columns = [np.array(each) for each in (labels, groups) if each is not None]
     if not len(images) or any(each.shape != (len(images),) for each in columns):
         shapes = " and ".join(str(each.shape) for each in columns)

@@ -118,7 +118,7 @@ def _detail(run: Row) -> Row:
     record = json.loads(Path(run["folder"], RECORD).read_bytes())
     detail = {name: record[name] for name in ("about", "result", "provenance")}
     detail |= {name: record["settings"][name] for name in ("seed", "split_id", "recipe")}
-    detail["scores"] = {name: value for name, value in run.items() if name.endswith("_accuracy")}
+    detail["scores"] = {k: x for k, x in run.items() if k.endswith("_accuracy") and pd.notna(x)}
     detail |= {"curves": run["curves"], "cut_short": bool(cut_short(run))}
     with suppress(VitlibError, LookupError, ValueError):
         arrays = read_predictions(run["folder"])

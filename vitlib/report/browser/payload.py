@@ -43,7 +43,7 @@ class Repeats:
         names = [
             x for run in self.runs[:1] for x in run if "_accuracy" in x and x not in _NOT_TESTS
         ]
-        shared = [x for x in names if all(run.get(x) is not None for run in self.runs)]
+        shared = [x for x in names if all(pd.notna(run.get(x)) for run in self.runs)]
         return {name: [round(run[name], 6) for run in self.runs] for name in shared}
 
     def listed(self) -> Row:
@@ -94,7 +94,8 @@ def _read(path: Path, changed: tuple[int, int]) -> Row:
     row["said"] = settings.in_words(row, record["settings"]["options"])
     if path.name == RECORD:
         row["lacking"] = not path.with_name(PREDICTIONS).exists()
-        numbers = [x or 0 for name, x in record["result"].items() if name.endswith(_NUMBERS)]
+        given = record["result"] | {"balanced_accuracy": 0}  # which a test may lack
+        numbers = [x for name, x in given.items() if name.endswith(_NUMBERS)]
         if not math.isfinite(sum(map(sum, [numbers, *row["curves"].values()]))):
             raise ValueError("one of its numbers is not finite")
         if "class_weights" in row:

@@ -15,7 +15,7 @@ from vitlib.data.corruptions import Corruption
 from vitlib.data.dataset import Dataset
 from vitlib.data.folders.duplicates import copy_groups
 from vitlib.data.joined import as_predicted, read_as, with_test_set
-from vitlib.data.overlap import overlapping, ties
+from vitlib.data.overlap import apart_from, overlapping, ties
 from vitlib.data.splits import Split
 from vitlib.errors import VitlibError, check_choice
 from vitlib.runs.spec import Draw, Where
@@ -227,15 +227,19 @@ class Images(Task):
             if not isinstance(test, Corruption)
         }
         given = others | ({"test": self.test} if self.test is not None else {})
-        # The images that may train, as their own data set knows them.
-        pool = (
-            np.flatnonzero(~data.columns["test"])
-            if self.split == "publisher"
-            else np.arange(len(data))
-        )
-        own = whole.take(data.rows[pool]) if self.test is not None else data.take(pool)
-        own = whole.take(rows) if self._scheme.grouped else own  # with the groups' own names
-        drawn, note = self._apart_from(given, own, pool, data.labels, drawn)
+        for name, test in given.items():
+            if test.synthetic and not whole.synthetic:
+                raise VitlibError(
+                    f"The test {name!r} is a generated stand-in, and {whole.name} is real. Run "
+                    f"`vitlib fetch {test.name}`, or leave the test out."
+                )
+        # The images that may train, as their source knows them. `pool` is their place in `data`.
+        own = whole if self.split == "unused" else whole.take(rows)
+        pool = np.arange(len(own))
+        if self.split == "publisher":
+            pool = publishers_sides(data)[0]
+            own = data.take(pool) if self.test is None else own
+        drawn, note = apart_from({} if self.shuffle else given, own, pool, drawn)
         if self.shots:
             drawn = [splits.few(each, data.labels, self.shots, n) for n, each in enumerate(drawn)]
         others = {name: as_predicted(read_as(x, data), data, side) for name, x in others.items()}
@@ -244,9 +248,8 @@ class Images(Task):
         together = data.groups if self._scheme.grouped else None
         if self._ties is not None and together is None:  # for a probe's own folds
             together = np.zeros(len(data), int)
-            together[np.arange(len(rows)) if self.test else rows] = np.unique(
-                self._ties, return_inverse=True
-            )[1]
+            numbers = np.unique(self._ties, return_inverse=True)[1]
+            together[rows if self.split == "unused" else pool] = numbers
 
         def draw(split: Split) -> Draw:
             held = held_out(data, split.test)
@@ -254,36 +257,6 @@ class Images(Task):
             return Draw(data, split, *shared, self.gray, self.options, tests, {}, together, note)
 
         return [draw(split) for split in drawn]
-
-    def _apart_from(
-        self,
-        tests: Mapping[str, Dataset],
-        own: Dataset,
-        pool: np.ndarray,
-        labels: np.ndarray,
-        drawn: list[Split],
-    ) -> tuple[list[Split], str]:
-        """The splits without those of ``own``, at the positions ``pool``, that overlap a test."""
-        notes = []
-        for name, test in tests.items():
-            if test.synthetic and not own.synthetic:
-                raise VitlibError(
-                    f"The test {name!r} is a generated stand-in, and {own.name} is real. Run "
-                    f"`vitlib fetch {test.name}`, or leave the test out."
-                )
-            if self.shuffle or not len(seen := pool[overlapping(own, test)]):
-                continue
-            told = f"{len(seen):,} images have a copy or their group in the test {name!r}"
-            drawn = [
-                Split(np.setdiff1d(x.train, seen), np.setdiff1d(x.val, seen), x.test) for x in drawn
-            ]
-            if any(not len(x.val) or set(labels[x.train]) != set(labels[pool]) for x in drawn):
-                raise VitlibError(
-                    f"{told}, which leaves too few to train on. Changed copies of the test images "
-                    "are made by a Corruption. If the overlap is meant, give shuffle=True."
-                )
-            notes.append(f"{told}, and are left out of training.")
-        return drawn, " ".join(notes)
 
     def _splits(self, whole: Dataset, rows: np.ndarray, seeds: int) -> tuple[Dataset, list[Split]]:
         if self.split == "publisher":
