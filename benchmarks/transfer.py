@@ -22,7 +22,11 @@ from torchvision import transforms
 
 from vitlib import Condition, Experiment, Images, Settings, Transfer, load_dataset
 from vitlib.data.dataset import FileImages
+from vitlib.files import runs_dir
+from vitlib.launch.experiment import prepare
+from vitlib.launch.local import run_locally
 from vitlib.runs.spec import Job
+from vitlib.runs.store import Store
 
 MODEL = "resnet18.a1_in1k"
 PREPARE = transforms.Compose(
@@ -85,11 +89,12 @@ def with_vitlib(mode: str, size: str, seeds: int, epochs: int) -> tuple[float, l
         condition = Condition(images, Transfer(MODEL, "CNN", mode, "thesis"))
         study = Experiment("benchmark", [condition], Settings(seeds, epochs, "real", "cpu"))
         seconds = timed(lambda: study.jobs)
-        study.jobs[:] = [
+        jobs = [
             replace(job, spec=replace(job.spec, recipe=replace(job.spec.recipe, stop_after=None)))
             for job in study.jobs
         ]
-        return seconds + timed(study.run), study.jobs
+        seconds += timed(lambda: prepare(jobs))
+        return seconds + timed(lambda: run_locally(jobs, Store(runs_dir()), ["cpu"])), jobs
 
 
 def frozen_arm() -> None:
