@@ -61,9 +61,7 @@ class Chapter:
             title: experiment.run_ids.union(*(each.ids_in(runs) for each in (experiment, *planned)))
             for title, runs in stores.items()
         }
-        self._shown = {
-            x: experiment.as_asked(self._own(runs, x, shows)) for x, runs in stores.items()
-        }
+        self._shown = {title: self._own(runs, title, shows) for title, runs in stores.items()}
         self._evidence = {title: evidence(runs) for title, runs in stores.items()}
         # A chapter that has nothing published speaks of its reader's real runs.
         unpublished = not len(self._shown.get(PUBLISHED, ())) and YOURS in stores
@@ -87,14 +85,16 @@ class Chapter:
         show([stylesheet()])
 
     def _present(self, runs: pd.DataFrame) -> pd.DataFrame:
-        """Without runs that only share their names with the experiment's: of old labels or code."""
+        """Without runs or tests that only share their names with the experiment's."""
         experiment, real, named, kept = self._experiment, evidence(runs), set[str](), set[str]()
         planned = experiment.run_ids if len(real) else set()
         for condition in experiment.conditions if len(real) else ():
             alike = select(real, experiment.where(condition))
             found = set(find(alike, condition)["run_id"])
             named, kept = named | set(alike["run_id"]), kept | (found & planned or found)
-        return runs[~runs["run_id"].isin(named - kept)]
+        runs = runs[~runs["run_id"].isin(named - kept)]
+        own = runs["run_id"].isin(kept)
+        return pd.concat([experiment.as_asked(runs[own]), runs[~own]]).loc[runs.index]
 
     def _own(self, runs: pd.DataFrame, store: str, query: str) -> pd.DataFrame:
         if not len(runs):
