@@ -110,7 +110,9 @@ def plain(root: Path, balanced: bool) -> np.ndarray:
 def ours(root: Path, metric: str) -> np.ndarray:
     """With the same one backbone. The time includes cross-validation and the report."""
     result = compare(root / "train", metric=metric, vit=CNN, image_size=SIDE, device="cpu")
-    return load_model(result.out).probabilities(sorted(root.glob("test/*/*")))
+    model = load_model(result.out)
+    table = model.predict(sorted(root.glob("test/*/*")))  # whose class may not be the likeliest
+    return (table[["class"]].to_numpy() == model.classes) * table[["probability"]].to_numpy()
 
 
 def scored(method: Callable[[], np.ndarray], truth: np.ndarray) -> str:
