@@ -82,11 +82,13 @@ def test_other_groups_are_paired_only_where_the_sides_name_them():
 
 def test_another_way_to_split_may_hold_out_another_share():
     data = replace(task().source, groups=np.arange(200) // 10)
-    shuffled = replace(task(test_share=0.1), source=data)
+    shuffled = replace(task(test_share=0.1, shuffle=True), source=data)
     store(shuffled, net(), 0.9)
     store(replace(task(split="grouped"), source=data), net(), 0.6)
     found = gap(load_runs(), shuffled, {"split": "grouped"}, net())
     assert found.mean_diff == pytest.approx(0.3)
+    found = gap(load_runs(), replace(task(), source=data), {"split": "random"}, net())
+    assert found.mean_diff == pytest.approx(-0.3)
 
 
 def test_a_network_whose_file_is_absent_goes_by_its_name():

@@ -1,18 +1,21 @@
 """What `check`, `compare` and `predict` say of a folder holds for it."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 import safetensors.torch
+import timm
 import torch
 from PIL import Image, ImageDraw
 from typer.testing import CliRunner
 
 from helpers import ROOT, class_folders, texture, write_images
 from vitlib import (
+    Chapter,
     Condition,
     Experiment,
     Images,
@@ -21,11 +24,13 @@ from vitlib import (
     compare,
     load_dataset,
     load_model,
+    views,
 )
 from vitlib.analysis.pooled import share
 from vitlib.cli import app
 from vitlib.errors import VitlibError
 from vitlib.models.familiar import Familiar
+from vitlib.models.weights import resolve
 from vitlib.own.export import export_onnx
 
 
@@ -135,8 +140,6 @@ def test_format_4_gives_its_stored_answers():
     ],
 )
 def test_a_checkpoint_runs_whole_or_not_at_all(tiny, backbone, added, message):
-    import shutil
-
     path = Path(shutil.copytree(tiny[backbone], "net"), "model.safetensors")
     if added.endswith(".json"):
         path.with_name(added).write_text("{}")
@@ -150,3 +153,25 @@ def test_a_checkpoint_runs_whole_or_not_at_all(tiny, backbone, added, message):
             experiment.run()
     else:
         assert len(experiment.run()) == 1
+
+
+def test_a_variant_never_runs_as_the_model_whose_files_it_shares(tiny, monkeypatch):
+    folder = Path(tiny["cnn"])
+    monkeypatch.setattr("vitlib.models.weights._find", lambda source, names: folder / names[0])
+    name = "vit_base_patch16_clip_quickgelu_224"
+    weights = resolve(f"{name}.openai")
+    assert weights.config["architecture"] == name
+    weights.require_known()
+    monkeypatch.setitem(timm.models._registry._model_entrypoints, name, lambda **_: None)
+    with pytest.raises(VitlibError, match="registered with timm"):
+        weights.require_known()
+
+
+def test_a_chapter_displays_any_view_and_keeps_its_name_as_text(tiny, displayed):
+    task = Images("cifar10", size=40, image_size=32)
+    conditions = [Condition(task, Transfer(tiny[x.lower()], x)) for x in ("ViT", "CNN")]
+    runs = (experiment := Experiment('3" pipes', conditions, Settings(2, 1))).run()
+    Chapter(experiment).display(
+        *(view(runs) for view in (views.accuracy, views.times, views.tests))
+    )
+    assert displayed().count("<table") >= 3 and 'download="3&quot; pipes-' in displayed()

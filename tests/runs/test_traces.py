@@ -219,3 +219,13 @@ def test_a_kept_network_opens_only_with_a_build_that_gives_its_answers(monkeypat
 def test_a_released_networks_run_still_opens():
     (run,) = load_runs(ROOT / "tests/formats/network").itertuples()
     assert gap(load_runs(ROOT / "tests/formats/network"), {"model": "Mine"}).a == run.test_accuracy
+
+
+def test_runs_of_two_machines_that_named_one_trace_otherwise_count_once(monkeypatch):
+    arm = Network("Mine", Net)
+    study(arm, seeds=2).run()
+    shutil.move("runs", "first")
+    monkeypatch.setattr("vitlib.launch.planner.digest", lambda trace: "elsewhere")
+    alone = gap(study(arm, seeds=3).run(), arm)
+    shutil.move("first", "runs/first")
+    assert len(load_runs()) == 5 and gap(load_runs(), arm) == alone

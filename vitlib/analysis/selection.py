@@ -111,10 +111,14 @@ def _drawn(images: Images, seeds: int, *changes: tuple[str, Any]) -> set[tuple[s
     other: Where = {key: each or None for key, each in changes}
     if count := re.fullmatch(r"([\d,]+) images", other.get("size") or ""):
         other["size"] = int(count[1].replace(",", ""))
+    other |= {"shuffle": False} if "split" in other else {}
     # Images that overlap a test do not train. An absent test cannot say which those are.
     tests = {name: test for name, test in images.tests.items() if _is_at_hand(test)}
     try:
-        draws = replace(images, tests=tests, **other).draws(built_in, seeds)
+        asked = replace(images, tests=tests, **other)
+        if asked.where["split"] != other.get("split", asked.where["split"]):
+            asked = replace(asked, shuffle=True)  # the only way to that split, for these images
+        draws = asked.draws(built_in, seeds)
     except VitlibError:
         if not changes:
             raise
