@@ -123,7 +123,7 @@ def test_a_networks_id_follows_its_code_and_a_wrong_shape_is_refused():
     assert before == ids(build)
     Net.forward = lambda self, x: nn.Linear.forward(self, x.amax((2, 3)))
     assert not before & ids(build)
-    with pytest.raises(VitlibError, match=r"must give \(2, 2\), not \(2, 5\)"):
+    with pytest.raises(VitlibError, match=r"must give \(3, 2\), not \(3, 5\)"):
         ids(lambda classes: Net(3, 5))
 
 
@@ -142,11 +142,11 @@ def test_a_network_that_flattens_by_view_learns_from_floats_up_to_one(gray):
 
     labels = np.arange(40) % 2
     pixels = (255 * labels[:, None, None, None] * np.ones((40, 24, 24, 3))).astype(np.uint8)
-    images = Images(make_dataset("plain", pixels, labels), gray=gray, image_size=16)
+    images = Images(make_dataset("plain", pixels, labels), gray=gray, image_size=16, shuffle=True)
     condition = Condition(images, Network("mine", Net, lr=0.01))
     runs = Experiment("x", [condition], Settings(seeds=1, epochs=10, device="cpu")).run()
     assert runs["test_accuracy"].tolist() == [1]
-    assert max(seen) == pytest.approx(1)
+    assert seen[-1] == pytest.approx(1)
 
 
 def test_cost_counts_only_the_missing_runs(tmp_path):
