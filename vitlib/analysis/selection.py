@@ -116,7 +116,7 @@ def _drawn(images: Images, seeds: int, *changes: tuple[str, Any]) -> set[tuple[s
     tests = {name: test for name, test in images.tests.items() if _is_at_hand(test)}
     try:
         asked = replace(images, tests=tests, **other)
-        if asked.where["split"] != other.get("split", asked.where["split"]):
+        if "split" in other and asked.where["split"] != other["split"]:
             asked = replace(asked, shuffle=True)  # the only way to that split, for these images
         draws = asked.draws(built_in, seeds)
     except VitlibError:

@@ -83,11 +83,26 @@ def grouped_around(
     test: np.ndarray, rest: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int
 ) -> Split:
     """The same with whole ``groups`` of the ``rest``, of which a sixth validate."""
-    hand = _deal(labels[rest], np.unique(groups, return_inverse=True)[1], 6, seed)
-    for held_out in np.unique(hand)[::-1]:
-        if set(labels[rest[hand != held_out]]) == set(labels[rest]):
-            return Split(rest[hand != held_out], rest[hand == held_out], test)
+    if split := _validated(test, rest, labels, groups, 6, seed):
+        return split
     raise VitlibError(f"No group can validate while every class still trains. {_TOO_FEW}")
+
+
+def _validated(
+    test: np.ndarray,
+    rest: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    hands: int,
+    seed: int,
+) -> Split | None:
+    """Deal the ``groups`` of the ``rest``, and validate on a hand that no class depends on."""
+    hand = _deal(labels[rest], np.unique(groups, return_inverse=True)[1], hands, seed)
+    classes = len(np.unique(labels[rest]))
+    for held_out in np.unique(hand)[::-1]:
+        if len(np.unique(labels[rest[hand != held_out]])) == classes:
+            return Split(rest[hand != held_out], rest[hand == held_out], test)
+    return None
 
 
 def few(split: Split, labels: np.ndarray, shots: int, seed: int) -> Split:
@@ -172,14 +187,10 @@ def folds(labels: np.ndarray, groups: np.ndarray, count: int, repeat: int = 0) -
         splits = []
         for index in range(count):
             rest, test = np.flatnonzero(fold != index), np.flatnonzero(fold == index)
-            if not len(rest) or not len(test):
+            if not len(test) or len(np.unique(labels[rest])) < classes:
                 break
-            member = np.unique(groups[rest], return_inverse=True)[1]
-            hand = _deal(labels[rest], member, 5, seed + index)
-            for held_out in np.unique(hand)[::-1]:
-                if len(np.unique(labels[rest[hand != held_out]])) == classes:
-                    splits.append(Split(rest[hand != held_out], rest[hand == held_out], test))
-                    break
+            if split := _validated(test, rest, labels, groups[rest], 5, seed + index):
+                splits.append(split)
         if len(splits) == count:
             return splits
     raise VitlibError(

@@ -35,8 +35,7 @@ class Planner:
         for test in task.tests.values():
             if isinstance(test, Corruption):
                 test.require_working(draws[0].image_size)
-        for draw in draws[:1]:
-            self._tell(draw.note)
+        self._tell(draws[0].note)
         return draws
 
     def jobs(self, condition: Condition) -> list[Job]:

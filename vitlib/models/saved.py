@@ -183,14 +183,14 @@ def _fixed_logits(network: nn.Module, side: int) -> np.ndarray:
 
 
 def _rebuilt(path: Path, build: Build, about: dict[str, Any], graph: Graph | None) -> Plain:
-    """Before format 4 no logits were stored, and the graph gives them."""
+    """Before format 4 no logits were stored, and the ``graph`` gives them."""
     name, side = about["name"], about["input_size"]
     seed_all(about.get("seed", 0), gpus=False)  # as in its run, for what no file holds
     network, again = (build(len(about["classes"])) for _ in range(2))
     if {*network.parameters()} & {*again.parameters()}:  # the caller's own must keep its weights
         network = deepcopy(network)
     restore(path, plain := Plain(network, name, about["image_size"], about["gray"]))
-    wanted = about.get("logits", graph and _fixed_logits(graph, side))
+    wanted = _fixed_logits(graph, side) if graph else about.get("logits")
     if wanted is not None and np.abs(_fixed_logits(plain, side) - wanted).max() > 1e-3 * (
         1 + np.abs(wanted).max()
     ):
@@ -296,7 +296,8 @@ def load_model(folder: str | os.PathLike[str], build: Build | None = None) -> Sa
 
         restore(path, model := Plain(lenet(**about["lenet"]), name, side, gray))
     elif build is not None:
-        model = _rebuilt(path, build, about, graph() if "graph" in held and has_onnx() else None)
+        asked = "logits" not in about and "graph" in held and has_onnx()
+        model = _rebuilt(path, build, about, graph() if asked else None)
     elif "graph" in held:
         model = graph()
     else:
