@@ -9,8 +9,8 @@ import numpy as np
 from common import cold, peak_gb, timed
 from PIL import Image
 
-from vitlib.data.folders.duplicates import LIKENESS, near_groups
-from vitlib.data.folders.folder import read_folder
+from vitlib.inputs.duplicates import LIKENESS, near_groups
+from vitlib.inputs.folder import read_folder
 from vitlib.own.check.audit import audit
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 from vitlib.data.catalog import built_in
-from vitlib.data.folders import duplicates
+from vitlib.inputs import duplicates
 
 
 def saved(image: Image.Image, quality: int = 75, kind: str = "JPEG") -> Image.Image:

@@ -25,11 +25,11 @@ from vitlib import (
     Transfer,
     make_dataset,
 )
+from vitlib.launch.run import set_up
 from vitlib.models.precision import faithfully
 from vitlib.progress import Progress
 from vitlib.training.device import computing, hardware
 from vitlib.training.loop import Trainer
-from vitlib.training.run import set_up
 
 GPU = torch.device("cuda:0")
 

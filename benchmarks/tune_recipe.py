@@ -10,13 +10,13 @@ import torch
 
 from vitlib import load_dataset
 from vitlib.data.splits import balanced_subset, random_split
+from vitlib.launch.run import set_up
 from vitlib.models.weights import resolve
 from vitlib.runs.modes import MODES
 from vitlib.runs.profiles import TRANSFER
 from vitlib.runs.recipes import transfer_recipe
 from vitlib.runs.spec import About, Job, RunSpec
 from vitlib.training.loop import Trainer
-from vitlib.training.run import set_up
 
 GRID = {
     ("ViT", "frozen"): (0.01, 0.03, 0.1, 0.3, 1),

@@ -13,15 +13,14 @@ if TYPE_CHECKING:
     from vitlib.analysis.quoted import Quoted
     from vitlib.analysis.stats import paired_test
     from vitlib.data.corruptions import Blur, Corruption, Jpeg, LowContrast, Noise
-    from vitlib.data.custom import make_dataset
-    from vitlib.data.folders.loading import load_dataset
     from vitlib.data.images import read_image
     from vitlib.errors import VitlibError
+    from vitlib.inputs.custom import make_dataset
+    from vitlib.inputs.loading import load_dataset
     from vitlib.launch.experiment import Experiment
     from vitlib.launch.options import notebook_parameters
     from vitlib.launch.parameters import Parameters
     from vitlib.models.mha2d import Mha2d
-    from vitlib.models.saved import load_model
     from vitlib.own.comparison import compare
     from vitlib.own.notebook import compare_in_notebook
     from vitlib.report import views
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
     from vitlib.runs.recipes import Recipe
     from vitlib.runs.settings import Settings
     from vitlib.runs.tasks import Digits, Images
+    from vitlib.saved.model import load_model
 
 _PUBLIC = {
     "analysis.claims": "Claim",
@@ -40,15 +40,15 @@ _PUBLIC = {
     "analysis.quoted": "Quoted",
     "analysis.stats": "paired_test",
     "data.corruptions": "Blur LowContrast Corruption Jpeg Noise",
-    "data.custom": "make_dataset",
-    "data.folders.loading": "load_dataset",
+    "inputs.custom": "make_dataset",
+    "inputs.loading": "load_dataset",
     "data.images": "read_image",
     "errors": "VitlibError",
     "launch.experiment": "Experiment",
     "launch.options": "notebook_parameters",
     "launch.parameters": "Parameters",
     "models.mha2d": "Mha2d",
-    "models.saved": "load_model",
+    "saved.model": "load_model",
     "own.comparison": "compare",
     "own.notebook": "compare_in_notebook",
     "report.browser.notebook": "show_browser",

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.metrics import balanced_accuracy_score
 
 from vitlib.analysis.pooled import calibration_error, gap, share
-from vitlib.models.calibration import temperature
+from vitlib.training.calibration import temperature
 
 
 @pytest.mark.parametrize("right, count", [(7, 20), (0, 9), (30, 30), (1, 1)])

@@ -11,8 +11,8 @@ import pytest
 from helpers import BIN, run
 from vitlib import load_dataset
 from vitlib.data.catalog import SOURCES, standin
-from vitlib.data.fetch import checksum, fetch, fetch_snapshot
 from vitlib.errors import VitlibError
+from vitlib.inputs.fetch import checksum, fetch, fetch_snapshot
 
 
 class Publisher(BaseHTTPRequestHandler):

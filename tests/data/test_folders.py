@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 from helpers import class_folders, texture, write_images
 from vitlib import load_dataset
 from vitlib.cli import app
-from vitlib.data.folders import scan
-from vitlib.data.folders.folder import read_folder
-from vitlib.data.folders.naming import label_hint
 from vitlib.errors import VitlibError
+from vitlib.inputs import scan
+from vitlib.inputs.folder import read_folder
+from vitlib.inputs.naming import label_hint
 from vitlib.own.check.audit import audit
 
 

@@ -10,9 +10,9 @@ from PIL import Image
 
 from helpers import texture
 from vitlib import read_image
-from vitlib.data.folders.folder import read_folder
 from vitlib.data.images import open_rgb
 from vitlib.errors import VitlibError
+from vitlib.inputs.folder import read_folder
 from vitlib.own.check.audit import audit
 
 RAMP = np.linspace(0, 1, 24 * 16).reshape(16, 24)

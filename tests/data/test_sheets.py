@@ -13,8 +13,8 @@ from test_folders import labels_of
 
 from helpers import texture, write_images
 from vitlib import load_dataset
-from vitlib.data.folders.xlsx import shown
 from vitlib.errors import VitlibError
+from vitlib.inputs.xlsx import shown
 from vitlib.report.export import to_csv
 
 ABA = {"1.png": "a", "sub/b c.JPG": "b", "3.png": "a"}

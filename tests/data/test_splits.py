@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from vitlib import load_dataset
 from vitlib.data import splits
 from vitlib.data.backgrounds import assign, background_pool, compose
-from vitlib.data.baselines import no_pixel_accuracies
 from vitlib.data.dataset import Dataset
+from vitlib.runs.baselines import no_pixel_accuracies
 
 cases = given(st.integers(0, 10**6), st.integers(150, 600), st.integers(2, 8))
 

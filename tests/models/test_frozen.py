@@ -61,7 +61,7 @@ def test_a_resnet_gives_the_same_features_in_a_long_job_without_pytorch(make, na
 
 
 def test_a_long_job_stays_in_pytorch_without_onnx(monkeypatch):
-    monkeypatch.setattr("vitlib.models.graph.find_spec", lambda name: None)
+    monkeypatch.setattr("vitlib.saved.graph.find_spec", lambda name: None)
     monkeypatch.delattr("vitlib.models.frozen.exported")
     backbone, images = Backbone(timm_weights("test_resnet"), 32), torch.zeros(1, 32, 32, 3)
     torch.testing.assert_close(frozen(backbone, long=True)(images), backbone(images))

@@ -18,9 +18,9 @@ from vitlib import LeNet, load_model
 from vitlib.errors import VitlibError
 from vitlib.models.backbones import Backbone, Classifier, Head, Plain
 from vitlib.models.lenet import lenet
-from vitlib.models.saved import FILE, keep_model, restore
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
+from vitlib.saved.model import FILE, keep_model, restore
 
 IMAGES = torch.tensor(np.stack([texture(seed, 32) for seed in range(3)]))
 CLASSES = ["a", "b"]

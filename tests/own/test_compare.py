@@ -18,8 +18,8 @@ from helpers import BIN, ROOT, class_folders, papermill_command, run, texture, w
 from vitlib import compare, load_model, load_runs, read_image
 from vitlib.analysis.pooled import wilson
 from vitlib.cli import app
-from vitlib.data.folders.sheet import Labelling
 from vitlib.errors import VitlibError
+from vitlib.inputs.sheet import Labelling
 from vitlib.own.compared import Compared, apart
 from vitlib.own.holdout import read_holdout
 from vitlib.own.page import heat_maps

@@ -19,7 +19,7 @@ from helpers import ROOT, texture
 from vitlib.cli import app
 from vitlib.errors import VitlibError
 from vitlib.models.backbones import Backbone, Classifier, Head, Plain
-from vitlib.models.saved import keep_model
+from vitlib.saved.model import keep_model
 
 pytestmark = pytest.mark.slow
 IMAGES = torch.tensor(np.stack([texture(n, 32, (15 * n, 0, 90 - 15 * n)) for n in range(7)]))
@@ -82,7 +82,7 @@ def test_a_network_predicts_and_exports_without_its_code_as_the_docs_say_for_dee
 
 
 def test_an_export_that_disagrees_is_not_written(monkeypatch):
-    monkeypatch.setattr("vitlib.models.graph.Graph.forward", lambda _, x: torch.zeros(len(x), 1))
+    monkeypatch.setattr("vitlib.saved.graph.Graph.forward", lambda _, x: torch.zeros(len(x), 1))
     with pytest.raises(VitlibError, match=r"off by .*\nSo nothing was written"):
         command("export", ROOT / "tests/formats/1", "--onnx", "model.onnx")
     assert not Path("model.onnx").exists()

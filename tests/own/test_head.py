@@ -9,9 +9,9 @@ from sklearn.metrics import balanced_accuracy_score
 from helpers import tiny_timm
 from vitlib.analysis.pooled import calibration_error
 from vitlib.models.backbones import Backbone, Classifier, Head
-from vitlib.models.familiar import Familiar
-from vitlib.models.heat import heat_map
 from vitlib.models.weights import resolve
+from vitlib.own.page.heat import heat_map
+from vitlib.saved.familiar import Familiar
 from vitlib.training.feed import Examples
 from vitlib.training.logistic import fit_logistic
 

@@ -8,10 +8,10 @@ from PIL import Image
 from scipy.sparse.csgraph import connected_components
 
 from helpers import class_folders, texture
-from vitlib.data.custom import make_dataset
-from vitlib.data.folders import duplicates
-from vitlib.data.folders.folder import read_folder
-from vitlib.data.folders.sheet import Labelling
+from vitlib.inputs import duplicates
+from vitlib.inputs.custom import make_dataset
+from vitlib.inputs.folder import read_folder
+from vitlib.inputs.sheet import Labelling
 from vitlib.own.check.audit import audit, copies_across
 
 

@@ -29,9 +29,9 @@ from vitlib import (
 from vitlib.analysis.pooled import share
 from vitlib.cli import app
 from vitlib.errors import VitlibError
-from vitlib.models.familiar import Familiar
 from vitlib.models.weights import resolve
-from vitlib.own.export import export_onnx
+from vitlib.saved.export import export_onnx
+from vitlib.saved.familiar import Familiar
 
 
 def tinted(root, count, seed, name=lambda n: f"{n}.png"):

@@ -23,8 +23,8 @@ from vitlib import (
     make_dataset,
 )
 from vitlib.data.catalog import built_in
-from vitlib.data.folders.duplicates import copy_groups
 from vitlib.errors import VitlibError
+from vitlib.inputs.duplicates import copy_groups
 from vitlib.report.browser.answers import Answers
 from vitlib.report.browser.payload import to_json
 
@@ -135,7 +135,7 @@ def test_a_further_test_is_prepared_as_predict_prepares_it(monkeypatch):
             seen.append(x.diff(dim=3).abs().mean((1, 2, 3)))
             return super().forward(seen[-1][:, None])
 
-    monkeypatch.setattr("vitlib.models.saved._graph", lambda *_: {})
+    monkeypatch.setattr("vitlib.saved.model._graph", lambda *_: {})
     seen, rng = [], np.random.default_rng(0)
     files = [Path(f"{n}.png") for n in range(6)]
     for file in files:

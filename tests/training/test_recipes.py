@@ -30,12 +30,11 @@ from vitlib.analysis.scores import scores
 from vitlib.data.splits import around
 from vitlib.errors import VitlibError
 from vitlib.files import runs_dir
-from vitlib.launch import estimate
+from vitlib.launch import estimate, run
 from vitlib.models.lenet import lenet
 from vitlib.runs.spec import Draw
 from vitlib.runs.store import Store, read_predictions
 from vitlib.runs.tasks.task import Scheme, Task
-from vitlib.training import run
 from vitlib.training.loop import Trainer
 
 CPU = torch.device("cpu")

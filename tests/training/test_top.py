@@ -14,6 +14,7 @@ from vitlib import load_dataset
 from vitlib.data.splits import Split
 from vitlib.errors import VitlibError
 from vitlib.launch.estimate import dry_run
+from vitlib.launch.run import fit
 from vitlib.models.backbones import Backbone
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
@@ -21,7 +22,6 @@ from vitlib.runs.spec import About, Fitting, Job, RunSpec
 from vitlib.runs.store import Store
 from vitlib.training.features import Extractor, extractor
 from vitlib.training.loop import Trainer
-from vitlib.training.run import fit
 from vitlib.training.transfer import transfer_setup
 
 CPU = torch.device("cpu")

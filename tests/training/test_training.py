@@ -15,6 +15,7 @@ from vitlib.data.cache import RowCache
 from vitlib.data.catalog import standin
 from vitlib.errors import VitlibError
 from vitlib.launch.local import run_locally
+from vitlib.launch.run import set_up
 from vitlib.models.backbones import Backbone
 from vitlib.models.weights import resolve
 from vitlib.runs.profiles import TRANSFER
@@ -23,7 +24,6 @@ from vitlib.runs.store import Store
 from vitlib.training.features import Extractor
 from vitlib.training.feed import Examples
 from vitlib.training.loop import Trainer
-from vitlib.training.run import set_up
 
 CPU = torch.device("cpu")
 

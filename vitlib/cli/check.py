@@ -22,8 +22,8 @@ def check(
     full: Annotated[bool, typer.Option("--full", help="Do not shorten long lists.")] = False,
 ) -> None:
     """Count classes, and find unreadable files, duplicates, conflicting labels and leaks."""
-    from vitlib.data.folders.folder import read_folder
-    from vitlib.data.folders.sheet import Labelling
+    from vitlib.inputs.folder import read_folder
+    from vitlib.inputs.sheet import Labelling
     from vitlib.own.check.audit import audit, require_outside
 
     require_outside(folder, cache_dir())

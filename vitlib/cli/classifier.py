@@ -70,15 +70,15 @@ def predict(
     """Write each image's class, its probability, and whether it is unfamiliar, as CSV."""
     write = csv_writer(out, "file,class,probability(,unfamiliar)?\r\n", images)
     paths = _readable(images, skip_unreadable)
-    from vitlib.models.saved import load_model
     from vitlib.report.export import to_csv
+    from vitlib.saved.model import load_model
 
     write(to_csv(load_model(folder).predict(paths, min_probability)))
 
 
 def _readable(images: list[Path], skip_unreadable: bool) -> list[Path]:
-    from vitlib.data.folders.masks import find_masks
-    from vitlib.data.folders.scan import scan, some_paths
+    from vitlib.inputs.masks import find_masks
+    from vitlib.inputs.scan import scan, some_paths
     from vitlib.own.check.audit import refusal_of, unreadable_among
 
     paths = []
@@ -107,7 +107,7 @@ def export(
     folder: Saved, onnx: Annotated[Path, typer.Option(help="The ONNX file to write.")]
 ) -> None:
     """Write the saved model as one ONNX file, from uint8 images to probabilities."""
-    from vitlib.own.export import export_onnx
+    from vitlib.saved.export import export_onnx
 
     print(export_onnx(folder, onnx))
 

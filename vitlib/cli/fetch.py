@@ -20,9 +20,9 @@ def fetch(
     """Download a data set into VITLIB_DATA, and verify it."""
     from dataclasses import replace
 
-    from vitlib.data import fetch as remote
     from vitlib.data.catalog import SOURCES, built_in, intact_copy
     from vitlib.data.source import Snapshot
+    from vitlib.inputs import fetch as remote
 
     check_choice("data set", name, SOURCES)
     if mirror and not mirror.startswith(("http://", "https://")):

@@ -11,6 +11,7 @@ import torch
 from vitlib.data.splits import Split
 from vitlib.errors import is_out_of_memory
 from vitlib.files import digest
+from vitlib.launch.run import set_up, starting_fresh
 from vitlib.models.precision import faithfully
 from vitlib.progress import duration, say
 from vitlib.runs.spec import Job
@@ -19,7 +20,6 @@ from vitlib.training.chance import callers_chance
 from vitlib.training.device import clock, hardware
 from vitlib.training.features import extractor
 from vitlib.training.loop import Diverged, Trainer, epochs_done
-from vitlib.training.run import set_up, starting_fresh
 from vitlib.training.transfer import cached_layers
 
 

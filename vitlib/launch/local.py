@@ -70,7 +70,7 @@ def attempt(job: Job, store: Store, device: str, since: float, prefix: str = "")
 
     A failure from before ``since`` is tried again, since memory may have been added.
     """
-    from vitlib.training.run import train_job
+    from vitlib.launch.run import train_job
 
     run_id = job.spec.run_id
     with store.claim(run_id) as ours:

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from vitlib.errors import VitlibError
 from vitlib.models.backbones import Backbone
 from vitlib.models.cpu import products, reusing_memory
-from vitlib.models.graph import exported, has_onnx
 from vitlib.models.top import Top
+from vitlib.saved.graph import exported, has_onnx
 
 
 def is_long(images: int, side: int) -> bool:

@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from vitlib.data import splits
-from vitlib.data.folders.folder import read_folder
-from vitlib.data.folders.sheet import Labelling, Labels
 from vitlib.errors import VitlibError, check_choice
 from vitlib.files import cache_dir, write_text
+from vitlib.inputs.folder import read_folder
+from vitlib.inputs.sheet import Labelling, Labels
 from vitlib.launch.experiment import prepare, require_finished
 from vitlib.launch.local import disk_errors, run_locally, unfinished
 from vitlib.launch.options import checked, items, modes
@@ -162,10 +162,10 @@ def _conclude(
 ) -> Comparison:
     import torch
 
-    from vitlib.models.saved import save_model
-    from vitlib.own.export import renew_exports
     from vitlib.own.final import SCRATCH, train_final, try_on
     from vitlib.own.page.heat_maps import heat_maps
+    from vitlib.saved.export import renew_exports
+    from vitlib.saved.model import save_model
 
     found, kept, out = compared.found, compared.kept, given["out"]
     job, results = compared.design.final_job(kept.arm), results_table(compared.arms)

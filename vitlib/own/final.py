@@ -12,15 +12,15 @@ from vitlib.data.depth import Scale
 from vitlib.data.splits import stratified_order
 from vitlib.errors import VitlibError
 from vitlib.files import atomic
+from vitlib.launch.run import fit, set_up
 from vitlib.models.backbones import Classifier
-from vitlib.models.familiar import MOST_REFERENCES, Familiar
-from vitlib.models.saved import FILE, SavedModel, load_model, read_about
 from vitlib.own.compared import Compared
 from vitlib.own.holdout import Holdout, Tested, score_holdout
 from vitlib.progress import Progress
 from vitlib.runs.spec import Job
+from vitlib.saved.familiar import MOST_REFERENCES, Familiar
+from vitlib.saved.model import FILE, SavedModel, load_model, read_about
 from vitlib.training.loop import Diverged
-from vitlib.training.run import fit, set_up
 from vitlib.training.transfer import cached_layers
 
 SCRATCH, _ANSWERS = ".final", ".holdout"

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from vitlib.data.folders.folder import Folder, read_folder
-from vitlib.data.folders.naming import from_paths
-from vitlib.data.folders.scan import scan
-from vitlib.data.folders.sheet import Labelling
-from vitlib.data.overlap import in_groups_of
 from vitlib.errors import VitlibError, listing
+from vitlib.inputs.folder import Folder, read_folder
+from vitlib.inputs.naming import from_paths
+from vitlib.inputs.overlap import in_groups_of
+from vitlib.inputs.scan import scan
+from vitlib.inputs.sheet import Labelling
 from vitlib.own.check.audit import Audit, audit, copies_across, refusal_of
 from vitlib.own.scores import Guesses, Predictions
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from vitlib.data.folders.loading import load_dataset
-from vitlib.data.folders.naming import from_paths
 from vitlib.files import cache_dir
+from vitlib.inputs.loading import load_dataset
+from vitlib.inputs.naming import from_paths
 from vitlib.launch.options import checked, items
 from vitlib.own.comparison import compare
 from vitlib.report.blocks import Block, note, show, stylesheet

@@ -11,10 +11,10 @@ from scipy.special import softmax
 
 from vitlib.analysis.pooled import Estimate, Gap, calibration_error, gap, share
 from vitlib.analysis.stats import balanced_accuracy
-from vitlib.models.calibration import temperature
 from vitlib.own.design import Candidate, Design
 from vitlib.runs.frame import finished
 from vitlib.runs.store import read_predictions
+from vitlib.training.calibration import temperature
 
 _RESULTS = (
     "arm model mode fold n_train n_test test_accuracy balanced_accuracy majority_accuracy "

@@ -17,7 +17,7 @@ from vitlib.files import atomic, locked, write_text
 from vitlib.runs.labels import arm_label, flatten, setting_label
 from vitlib.runs.modes import MODES
 from vitlib.runs.spec import Job, RunSpec
-from vitlib.runs.upgrade import unstated_precision
+from vitlib.upgrade import unstated_precision
 
 FORMAT = 1
 RECORD, FAILURE, PREDICTIONS = "record.json", "failure.json", "predictions.npz"

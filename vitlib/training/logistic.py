@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
 from vitlib.models.backbones import Head
-from vitlib.models.calibration import brier, temperature
 from vitlib.models.precision import faithfully
+from vitlib.training.calibration import brier, temperature
 from vitlib.training.device import clock, hardware
 from vitlib.training.feed import Examples
 from vitlib.training.loop import Diverged, History

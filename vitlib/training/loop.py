@@ -19,11 +19,11 @@ from vitlib.models.lenet import Layers
 from vitlib.models.precision import faithfully
 from vitlib.progress import Progress, say
 from vitlib.runs.spec import Fitting
-from vitlib.runs.upgrade import unstated_precision
 from vitlib.seeding import seed_all
 from vitlib.training.device import clock, computing, place
 from vitlib.training.feed import Examples
 from vitlib.training.replay import replayed
+from vitlib.upgrade import unstated_precision
 
 _CHECKPOINT_FORMAT = 1
 

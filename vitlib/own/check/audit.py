@@ -10,13 +10,13 @@ import numpy as np
 from vitlib.data.cache import in_threads
 from vitlib.data.dataset import Dataset
 from vitlib.data.depth import Scale
-from vitlib.data.folders import duplicates
-from vitlib.data.folders.facts import one_scale, read_facts
-from vitlib.data.folders.folder import Folder
-from vitlib.data.folders.naming import label_hint
-from vitlib.data.folders.scan import name_in, some
 from vitlib.data.images import open_rgb
 from vitlib.errors import VitlibError, listing
+from vitlib.inputs import duplicates
+from vitlib.inputs.facts import one_scale, read_facts
+from vitlib.inputs.folder import Folder
+from vitlib.inputs.naming import label_hint
+from vitlib.inputs.scan import name_in, some
 from vitlib.own.check.shortcuts import find_shortcuts
 
 _LEAST = 3  # independent images of a class: one each to train, to validate and to test

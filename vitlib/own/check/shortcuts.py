@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from vitlib.data.dataset import Dataset
-from vitlib.data.folders.layout import as_split, subfolders
-from vitlib.data.folders.naming import FOLDER, NAME
+from vitlib.inputs.layout import as_split, subfolders
+from vitlib.inputs.naming import FOLDER, NAME
 
 _ACCURACY = 0.65  # balanced, for one class against the rest
 _ODDS = 100  # against chance; unrelated labels reach such odds under once in as many folders

@@ -9,9 +9,9 @@ from PIL import Image
 
 from vitlib.data.splits import Split
 from vitlib.models.backbones import Classifier
-from vitlib.models.heat import heat_map
 from vitlib.own.compared import Compared
 from vitlib.own.final import train_whole
+from vitlib.own.page.heat import heat_map
 from vitlib.own.scores import Predictions
 from vitlib.report.blocks import Block, note, pictures
 from vitlib.runs.spec import Job

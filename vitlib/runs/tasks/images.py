@@ -13,11 +13,11 @@ from vitlib.data import splits
 from vitlib.data.catalog import SOURCES
 from vitlib.data.corruptions import Corruption
 from vitlib.data.dataset import Dataset
-from vitlib.data.folders.duplicates import copy_groups
-from vitlib.data.joined import as_predicted, read_as, with_test_set
-from vitlib.data.overlap import apart_from, overlapping, ties
 from vitlib.data.splits import Split
 from vitlib.errors import VitlibError, check_choice
+from vitlib.inputs.duplicates import copy_groups
+from vitlib.inputs.joined import as_predicted, read_as, with_test_set
+from vitlib.inputs.overlap import apart_from, overlapping, ties
 from vitlib.runs.spec import Draw, Where
 from vitlib.runs.tasks.task import (
     Read,

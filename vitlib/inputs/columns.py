@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from vitlib.data.folders.matching import Finder
-from vitlib.data.folders.scan import clean
-from vitlib.data.folders.tabular import Rows
 from vitlib.data.images import SUFFIXES
 from vitlib.errors import VitlibError
+from vitlib.inputs.matching import Finder
+from vitlib.inputs.scan import clean
+from vitlib.inputs.tabular import Rows
 
 _FILE_WORDS = "file filename filepath path image imagename imagepath imagefile imageid img photo"
 _LABEL_WORDS = "label labels class classname category target diagnosis klasse classe clase"

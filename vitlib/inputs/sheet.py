@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from vitlib.data.folders.columns import MARKS, YES, Table, at, key, matches, split_header
-from vitlib.data.folders.matching import Finder, parts_of
-from vitlib.data.folders.naming import from_paths
-from vitlib.data.folders.scan import some_paths
-from vitlib.data.folders.tabular import SEPARATORS, Rows, readings
 from vitlib.errors import VitlibError, listing
+from vitlib.inputs.columns import MARKS, YES, Table, at, key, matches, split_header
+from vitlib.inputs.matching import Finder, parts_of
+from vitlib.inputs.naming import from_paths
+from vitlib.inputs.scan import some_paths
+from vitlib.inputs.tabular import SEPARATORS, Rows, readings
 
 Labels = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 

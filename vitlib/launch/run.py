@@ -15,17 +15,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from vitlib.data.baselines import no_pixel_accuracies
 from vitlib.data.dataset import Dataset
 from vitlib.data.splits import nested_subset
 from vitlib.errors import is_out_of_memory
 from vitlib.models.backbones import Head
-from vitlib.models.borrowed import borrowing
 from vitlib.models.cpu import reusing_memory
 from vitlib.models.precision import faithfully
-from vitlib.models.saved import keep_model, restore
+from vitlib.runs.baselines import no_pixel_accuracies
+from vitlib.runs.borrowed import borrowing
 from vitlib.runs.spec import Job
 from vitlib.runs.store import CHECKPOINT, MODEL, Store, read_predictions
+from vitlib.saved.model import keep_model, restore
 from vitlib.training.chance import callers_chance
 from vitlib.training.device import clock, hardware
 from vitlib.training.feed import Examples

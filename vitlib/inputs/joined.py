@@ -7,8 +7,8 @@ from PIL import Image
 
 from vitlib.data.cache import content_key
 from vitlib.data.dataset import Dataset, FileImages, Pixels
-from vitlib.data.folders.facts import on_one_scale
 from vitlib.data.images import resized
+from vitlib.inputs.facts import on_one_scale
 
 
 class _Joined:

@@ -9,10 +9,10 @@ import numpy as np
 from vitlib.data.cache import file_key
 from vitlib.errors import VitlibError
 from vitlib.files import atomic
-from vitlib.models.graph import OPSET, RUNTIME, Graph, require_onnx, to_graph
-from vitlib.models.saved import FILE, load_model
 from vitlib.overwriting import require_replaceable
 from vitlib.progress import say
+from vitlib.saved.graph import OPSET, RUNTIME, Graph, require_onnx, to_graph
+from vitlib.saved.model import FILE, load_model
 
 _OPENING = rb"\x08.\x12\x06vitlib"  # the version of the format, then the producer's name
 

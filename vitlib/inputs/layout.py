@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from vitlib.data.folders.naming import NAME, label_hint, read_paths
-from vitlib.data.folders.scan import Scan, clean, name_in, some, some_paths
 from vitlib.errors import VitlibError, listing
+from vitlib.inputs.naming import NAME, label_hint, read_paths
+from vitlib.inputs.scan import Scan, clean, name_in, some, some_paths
 
 _WORDS = {
     "train": "train training entrainement entraînement entrenamiento treino 训练 训练集",

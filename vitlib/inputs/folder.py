@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from vitlib.data.dataset import Dataset, FileImages
-from vitlib.data.folders.layout import by_path, pooling, subfolders
-from vitlib.data.folders.masks import find_masks
-from vitlib.data.folders.matching import Finder
-from vitlib.data.folders.naming import FOLDER, read_paths
-from vitlib.data.folders.scan import clean, name_in, natural, scan, some, some_paths
-from vitlib.data.folders.sheet import Entry, Labelling, read_sheets
 from vitlib.errors import VitlibError
+from vitlib.inputs.layout import by_path, pooling, subfolders
+from vitlib.inputs.masks import find_masks
+from vitlib.inputs.matching import Finder
+from vitlib.inputs.naming import FOLDER, read_paths
+from vitlib.inputs.scan import clean, name_in, natural, scan, some, some_paths
+from vitlib.inputs.sheet import Entry, Labelling, read_sheets
 
 _UNKNOWN = {"na", "n/a", "#n/a", "<na>", "nan", "null", "unlabeled", "unlabelled"}
 

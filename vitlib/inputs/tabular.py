@@ -11,9 +11,9 @@ from typing import Any
 import chardetng_py
 import webencodings
 
-from vitlib.data.folders.scan import clean
-from vitlib.data.folders.xlsx import worksheets
 from vitlib.errors import VitlibError
+from vitlib.inputs.scan import clean
+from vitlib.inputs.xlsx import worksheets
 
 Rows = list[tuple[int, list[str]]]  # each with the number of its first line
 SEPARATORS = ",;\t|"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from vitlib.data.catalog import SOURCES, built_in, require_no_namesake
 from vitlib.data.dataset import Dataset
-from vitlib.data.folders.facts import on_one_scale
-from vitlib.data.folders.folder import read_folder
-from vitlib.data.folders.sheet import Labelling, Labels
 from vitlib.errors import VitlibError
+from vitlib.inputs.facts import on_one_scale
+from vitlib.inputs.folder import read_folder
+from vitlib.inputs.sheet import Labelling, Labels
 
 
 def load_dataset(

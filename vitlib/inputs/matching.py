@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
-from vitlib.data.folders.duplicates import files_alike
-from vitlib.data.folders.layout import as_split, is_container, split_kind
-from vitlib.data.folders.scan import name_in
+from vitlib.inputs.duplicates import files_alike
+from vitlib.inputs.layout import as_split, is_container, split_kind
+from vitlib.inputs.scan import name_in
 
 Parts = tuple[str, ...]
 _UPLOAD = re.compile(r".*/upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)")  # Label Studio

@@ -8,7 +8,7 @@ frequencies change least, so they name each image's likeliest original. Then A a
 import numpy as np
 from numpy.random import RandomState
 
-from vitlib.data.folders.patterns import BAND, WEIGHTS, alike_tints, posed, poses, windows
+from vitlib.inputs.patterns import BAND, WEIGHTS, alike_tints, posed, poses, windows
 
 DEEPEST = 0.05  # of the side, from each edge
 _KNOWN = 9  # the copy's higher frequencies also draw on some that the original's 12 leave out

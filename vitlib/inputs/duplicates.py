@@ -11,7 +11,9 @@ from scipy.sparse.csgraph import connected_components
 
 from vitlib.data.cache import RowCache, in_threads
 from vitlib.data.dataset import DECODING, Dataset
-from vitlib.data.folders.patterns import (
+from vitlib.data.images import open_rgb
+from vitlib.errors import VitlibError
+from vitlib.inputs.patterns import (
     BAND,
     SIGNATURE,
     WINDOW,
@@ -21,9 +23,7 @@ from vitlib.data.folders.patterns import (
     signature,
     windows,
 )
-from vitlib.data.folders.trimmed import trimmed_pairs
-from vitlib.data.images import open_rgb
-from vitlib.errors import VitlibError
+from vitlib.inputs.trimmed import trimmed_pairs
 
 LIKENESS = 0.97  # the cosine between two patterns, in a folder of varied images
 # From the usual cosine between a folder's images to the one that a copy must exceed. Set on

@@ -13,10 +13,10 @@ from vitlib.data.cache import RowCache, chunks, in_threads
 from vitlib.data.dataset import DECODING, FileImages, pixel_cache
 from vitlib.data.decoded import MAKE, MODEL, TAKEN, Decoded
 from vitlib.data.depth import Scale, Span, shared_scale
-from vitlib.data.folders.patterns import SIGNATURE, signature
-from vitlib.data.folders.scan import some_paths
 from vitlib.data.images import decoding, resized
 from vitlib.errors import VitlibError
+from vitlib.inputs.patterns import SIGNATURE, signature
+from vitlib.inputs.scan import some_paths
 from vitlib.progress import Progress
 
 FACTS = np.dtype(

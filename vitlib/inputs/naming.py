@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from vitlib.data.folders.scan import natural, some
 from vitlib.errors import VitlibError, listing
+from vitlib.inputs.scan import natural, some
 
 FOLDER, NAME = "folder", "name:"
 # As in crazing_12.jpg, 0_frog.png, 3_0412.png and 0412_3.png.

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vitlib.data.cache import in_threads
-from vitlib.data.folders.duplicates import files_alike
-from vitlib.data.folders.layout import is_container
 from vitlib.data.images import open_rgb
 from vitlib.errors import VitlibError
+from vitlib.inputs.duplicates import files_alike
+from vitlib.inputs.layout import is_container
 
 _WORD = r"(?:masks?|seg|segmentations?|gt|ground[_ -]?truth|annotations?|(?:tri|seg)?maps?|mattes?)"
 _TAIL = re.compile(rf"[_ .-]{_WORD}(?:[_ -]?\d+)?$", re.IGNORECASE)

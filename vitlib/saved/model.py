@@ -22,14 +22,14 @@ from vitlib.data.images import open_rgb, resized
 from vitlib.errors import VitlibError
 from vitlib.files import atomic
 from vitlib.models.backbones import Backbone, Classifier, Head, Plain
-from vitlib.models.familiar import Familiar
 from vitlib.models.frozen import quickest
-from vitlib.models.graph import Graph, has_onnx, to_graph
-from vitlib.models.names import State, lasting, present
 from vitlib.models.precision import faithfully
 from vitlib.models.weights import Weights, resolve
 from vitlib.observing import fixed_images
 from vitlib.progress import Progress, say
+from vitlib.saved.familiar import Familiar
+from vitlib.saved.graph import Graph, has_onnx, to_graph
+from vitlib.saved.names import State, lasting, present
 from vitlib.seeding import keeping_rng_states, seed_all
 
 FORMAT = 4

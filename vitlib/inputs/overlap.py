@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from vitlib.data.dataset import Dataset, FileImages
-from vitlib.data.folders import duplicates
 from vitlib.data.splits import Split
 from vitlib.errors import VitlibError
+from vitlib.inputs import duplicates
 
 
 def copies(*parts: Dataset) -> np.ndarray:

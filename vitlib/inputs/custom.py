@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from vitlib.data.dataset import ArrayImages, Dataset, FileImages
-from vitlib.data.folders.facts import on_one_scale
 from vitlib.errors import VitlibError
+from vitlib.inputs.facts import on_one_scale
 
 
 def _as_array(images: Any) -> np.ndarray:

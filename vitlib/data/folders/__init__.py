@@ -1,1 +1,0 @@
-"""A user's own folders and label sheets, read into a data set."""
