@@ -11,10 +11,11 @@ dependencies:
   - anywidget
   - beautifulsoup4
   - cloudpickle
-  - filelock
+  - filelock>=3.24
   - huggingface_hub
   - ipykernel
   - jupyter-book>=1.0.4,<2
+  - loky
   - numba
   - numpy>=2
   - openpyxl

@@ -8,10 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vitlib.analysis.claims import Claim
     from vitlib.analysis.gaps import gap, mean_gap
     from vitlib.analysis.quoted import Quoted
     from vitlib.analysis.stats import paired_test
+    from vitlib.analysis.verdicts import Claim
     from vitlib.data.corruptions import Blur, Corruption, Jpeg, LowContrast, Noise
     from vitlib.data.images import read_image
     from vitlib.errors import VitlibError
@@ -29,13 +29,16 @@ if TYPE_CHECKING:
     from vitlib.runs.arms import Best, LeNet, Network, Transfer
     from vitlib.runs.conditions import Condition
     from vitlib.runs.frame import load_runs
-    from vitlib.runs.recipes import Recipe
+    from vitlib.runs.predictions import load_predictions
     from vitlib.runs.settings import Settings
     from vitlib.runs.tasks import Digits, Images
-    from vitlib.saved.model import load_model
+    from vitlib.saved.files import load_model
+    from vitlib.training.features import features
+    from vitlib.training.fitting import fit
+    from vitlib.training.recipe import Recipe
 
 _PUBLIC = {
-    "analysis.claims": "Claim",
+    "analysis.verdicts": "Claim",
     "analysis.gaps": "gap mean_gap",
     "analysis.quoted": "Quoted",
     "analysis.stats": "paired_test",
@@ -48,7 +51,7 @@ _PUBLIC = {
     "launch.options": "notebook_parameters",
     "launch.parameters": "Parameters",
     "models.mha2d": "Mha2d",
-    "saved.model": "load_model",
+    "saved.files": "load_model",
     "own.comparison": "compare",
     "own.notebook": "compare_in_notebook",
     "report.browser.notebook": "show_browser",
@@ -56,9 +59,12 @@ _PUBLIC = {
     "runs.arms": "Best LeNet Network Transfer",
     "runs.conditions": "Condition",
     "runs.frame": "load_runs",
-    "runs.recipes": "Recipe",
+    "runs.predictions": "load_predictions",
     "runs.settings": "Settings",
     "runs.tasks": "Digits Images",
+    "training.features": "features",
+    "training.fitting": "fit",
+    "training.recipe": "Recipe",
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names.split()}
 __all__ = sorted([*_HOMES, "views"])

@@ -1,12 +1,11 @@
 """Where things are kept, and how a file is written whole or not at all."""
 
-import errno
 import hashlib
 import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -91,24 +90,13 @@ def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
 
 @contextmanager
 def locked(path: Path, wait: bool = True) -> Iterator[bool]:
-    """Whether this process got the lock. On a share that has no locks, a marker file is one."""
-    from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
+    """Whether this process got the lock."""
+    from filelock import FileLock, Timeout
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as held:
-
-        def take(lock: BaseFileLock) -> bool:
-            try:
-                held.enter_context(lock.acquire(timeout=-1 if wait else 0))
-            except Timeout:
-                return False
-            return True
-
-        try:
-            ours = take(FileLock(path))
-        except (OSError, NotImplementedError) as error:  # the second is filelock's word for ENOSYS
-            unable = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS)
-            if isinstance(error, OSError) and error.errno not in unable:
-                raise
-            ours = take(SoftFileLock(f"{path}.held"))
-        yield ours
+    try:
+        held = FileLock(path).acquire(timeout=-1 if wait else 0)
+    except Timeout:
+        held = None
+    with held or nullcontext():
+        yield held is not None

@@ -11,6 +11,7 @@ from pydantic.dataclasses import dataclass
 from vitlib.errors import VitlibError, check_choice
 
 T = TypeVar("T")
+Where = dict[str, Any]  # columns of `load_runs`, and their values
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Side = Annotated[int, Field(ge=16, le=2048)]  # one such image takes 13 MB of the cache

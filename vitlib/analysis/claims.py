@@ -4,19 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import Annotated, Any, Literal
 
-import pandas as pd
 from pydantic import AfterValidator, Field, InstanceOf
 
 from vitlib.analysis.metrics import BASELINES
 from vitlib.analysis.quoted import Quoted
 from vitlib.analysis.selection import columns
-from vitlib.analysis.verdicts import Verdict, judge
 from vitlib.errors import VitlibError, check_choice
 from vitlib.runs.arms import Best
 from vitlib.runs.conditions import Condition
 from vitlib.runs.frame import COLUMNS
-from vitlib.runs.spec import Where
-from vitlib.values import value
+from vitlib.values import Where, value
 
 
 def _side(side: Any) -> Any:
@@ -34,7 +31,7 @@ Selection = Annotated[Any, AfterValidator(_side)]
 
 
 @value
-class Claim:
+class Statement:
     """That ``a`` is greater than, less than, the same as or no better than ``b``.
 
     ``a`` and ``b`` are each an arm, a search, a task, or columns of the runs with their values; a
@@ -113,7 +110,3 @@ class Claim:
 
         trained = [side for side in self.sides if side.get("family") not in [*BASELINES]]
         return all(any(holds(each, side) for each in conditions) for side in trained or [{}])
-
-    def judge(self, runs: pd.DataFrame, protocol: Sequence[Where] = ()) -> Verdict:
-        """Of several settings, the one nearest to ``protocol`` decides. Stand-ins never count."""
-        return judge(self, runs, protocol)

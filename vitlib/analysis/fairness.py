@@ -15,7 +15,17 @@ from vitlib.runs.modes import MODES
 
 UNDER_TRAINED, AT_EDGE = "under-trained", "at the grid's edge"
 _FITTED_ACCURACY, _FITTED_LOSS = 0.9, 0.3
-_SAME = ("weights", "data_id", "split_id", "image_size", "gray", "backgrounds", "blend", "seed")
+_SAME = (
+    "weights",
+    "readout",
+    "data_id",
+    "split_id",
+    "image_size",
+    "gray",
+    "backgrounds",
+    "blend",
+    "seed",
+)
 
 
 class Flaw(NamedTuple):

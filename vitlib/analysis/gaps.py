@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vitlib.analysis.claims import Claim
 from vitlib.analysis.fairness import flaws
+from vitlib.analysis.matching import first_match
 from vitlib.analysis.stats import PairedTest, paired_test
-from vitlib.analysis.verdicts import judge, nearest
+from vitlib.analysis.verdicts import Claim
 from vitlib.errors import VitlibError
 from vitlib.runs.frame import evidence
 
@@ -27,8 +27,8 @@ def gap(
 ) -> Difference | None:
     """``a`` less ``b`` with its 95% interval, or without ``b`` its level. None if it is not run."""
     claim = Claim("gap", "", a, 0.0 if b is None else b, where or {}, metric=metric)
-    if (runs := evidence(runs)).empty or (found := nearest(claim, runs)) is None:
-        judge(claim, runs)  # refuses a misspelling
+    if (runs := evidence(runs)).empty or (found := first_match(claim, runs)) is None:
+        claim.judge(runs)  # refuses a misspelling
         return None
     first, second = (side.mean for side in found.scores)
     marks = tuple(dict.fromkeys(flaw.mark for flaw in flaws(found, runs)))

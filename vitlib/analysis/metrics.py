@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+LEAST_SEEDS = 3  # for a verdict
 MARGIN = 0.02  # a difference in accuracy that we would call none; fixed before any run
 # After one epoch, the mean over the early epochs, and at the epoch that was tested.
 ON_VALIDATION = ("first_accuracy", "early_accuracy", "chosen_accuracy", "val_accuracy")

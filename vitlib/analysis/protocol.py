@@ -11,7 +11,7 @@ from vitlib.runs.conditions import Condition
 from vitlib.runs.frame import select
 from vitlib.runs.labels import arm_label
 from vitlib.runs.modes import MODES
-from vitlib.runs.spec import Where
+from vitlib.values import Where
 
 
 def departures(runs: pd.DataFrame, protocol: Sequence[Where]) -> list[str]:

@@ -12,6 +12,7 @@ from vitlib.analysis.metrics import ON_VALIDATION
 from vitlib.analysis.pooled import Jackknife
 from vitlib.analysis.stats import balanced_accuracy
 from vitlib.errors import VitlibError
+from vitlib.runs.predictions import answers_to
 from vitlib.runs.store import PREDICTIONS, TEST_PREDICTIONS, DamagedRecord, read_predictions
 from vitlib.runs.tasks import scheme_of
 
@@ -77,7 +78,7 @@ def _answers(runs: pd.DataFrame, name: str, metric: str) -> list[dict[str, np.nd
     """
     found = []
     for folder, score in zip(runs["folder"], runs[metric], strict=True):
-        if not (own := _answers_to(name, folder)):
+        if not (own := answers_to(name, _stored(folder))):
             return []
         labels, predicted = own["label"], own["predicted"]
         now = (
@@ -94,21 +95,12 @@ def _answers(runs: pd.DataFrame, name: str, metric: str) -> list[dict[str, np.nd
     return found
 
 
-def _answers_to(name: str, folder: str) -> dict[str, np.ndarray]:
-    arrays = _stored(folder)
-    if (predicted := arrays.get("predicted" + f"_{name}" * (name != "test"))) is None:
-        return {}
-    suffix = f"_{name}" * (f"label_{name}" in arrays)
-    own = {x: arrays[x + suffix] for x in ("index", "label", "group") if x + suffix in arrays}
-    return own | {"predicted": predicted}
-
-
 def with_balanced(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Older records lack this score, as does a fold without some class. Intervals pool folds."""
     name = tested(metric)[0]
 
     def filled(folder: str, plain: float, stored: float) -> float:
-        own = _answers_to(name, folder) if pd.isna(stored) and pd.notna(plain) else {}
+        own = answers_to(name, _stored(folder)) if pd.isna(stored) and pd.notna(plain) else {}
         return balanced_accuracy(own["label"], own["predicted"]) if own else stored
 
     rows = runs.reindex(columns=["folder", f"{name}_accuracy", metric]).to_numpy(object)

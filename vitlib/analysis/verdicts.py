@@ -1,35 +1,30 @@
 """From records to a verdict on a claim. The book's methods chapter states the rule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from vitlib.analysis.contrasts import Contrast, contrasts, cut_short
+from vitlib.analysis.claims import Statement
+from vitlib.analysis.contrasts import Contrast, cut_short
 from vitlib.analysis.fairness import Flaw, flaws
-from vitlib.analysis.metrics import MARGIN, ON_VALIDATION, UNCAPPED, baseline_runs, with_validation
+from vitlib.analysis.matching import first_match, why_not
+from vitlib.analysis.metrics import LEAST_SEEDS, MARGIN, UNCAPPED, with_validation
 from vitlib.analysis.protocol import departures, far_short
-from vitlib.analysis.selection import ambiguous, columns, find, is_task, pinned
+from vitlib.analysis.selection import columns
 from vitlib.analysis.stats import PairedTest, detectable
-from vitlib.errors import VitlibError
 from vitlib.observing import one_look
-from vitlib.runs.arms import Best
 from vitlib.runs.frame import evidence, select
-from vitlib.runs.spec import Where
 from vitlib.runs.tasks import scheme_of
+from vitlib.values import Where, value
 
-if TYPE_CHECKING:
-    from vitlib.analysis.claims import Claim
-
-LEAST_SEEDS = 3
+_KEPT_IN_CHECKS = ("image_size", "recipe", "max_epochs", "lr_scale", "caveat")
 DECISIVE = ("supported", "contradicted")
 
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    claim: "Claim"
+    claim: Statement
     word: str  # supported, contradicted, inconclusive or not run
     test: PairedTest | None = None
     reason: str = ""
@@ -105,16 +100,27 @@ def decide(kind: str, wide: PairedTest, narrow: PairedTest, margin: float = MARG
     return "supported" if supported else "contradicted" if contradicted else "inconclusive"
 
 
+@value
+class Claim(Statement):
+    """A ``Statement``, which runs can be asked about."""
+
+    def judge(self, runs: pd.DataFrame) -> Verdict:
+        """The claim must name one setting among ``runs``. Stand-ins never count."""
+        return judge(self, runs)
+
+
 @one_look()
 def judge(
-    claim: "Claim", runs: pd.DataFrame, protocol: Sequence[Where] = (), ids: set[str] | None = None
+    claim: Statement,
+    runs: pd.DataFrame,
+    protocol: Sequence[Where] = (),
+    settings: Sequence[Collection[str]] = (),
 ) -> Verdict:
-    """With ``ids``, only those runs can be the sides. The others still serve its checks."""
+    """``settings`` are as for ``first_match``. The verdict tells its distance from ``protocol``."""
     if (runs := evidence(runs)).empty:
         return Verdict(claim, "not run")
-    asked = runs if ids is None else runs[runs["run_id"].isin(ids)]
-    if asked.empty or (contrast := nearest(claim, asked, protocol)) is None:
-        return Verdict(claim, "not run", reason=_why_not(claim, runs) if ids is None else "")
+    if (contrast := first_match(claim, runs, settings)) is None:
+        return Verdict(claim, "not run", reason=why_not(claim, runs))
     found = flaws(contrast, runs)
     verdict = _weigh(claim, contrast, protocol, found)
     used, checks = contrast.runs, {}
@@ -124,9 +130,9 @@ def judge(
         again = Contrast(a, b, "chosen_accuracy", claim.level)
         checks["on the validation images"] = _weigh(claim, again, protocol, found)
     alike = runs if claim.baselines else select(runs, {"model": list(used["model"].unique())})
-    same = {key: list(used[key].unique()) for key in ("image_size", "recipe", "max_epochs")}
+    same = {key: list(used[key].unique()) for key in _KEPT_IN_CHECKS}
     for name, change in claim.checks.items():
-        other = nearest(claim, alike, protocol, same | change)
+        other = first_match(claim, alike, settings, same | change)
         if other is None or set(other.runs["run_id"]) == set(used["run_id"]):
             checks[name] = Verdict(claim, "not run")  # such as where a side overrides the change
         else:
@@ -135,116 +141,6 @@ def judge(
     if contrast.n < (planned := max((len(where["seed"]) for where in protocol), default=0)):
         notes.append(f"{contrast.n} of {planned} seeds")
     return replace(verdict, differences=notes, checks=checks)
-
-
-def _narrowed(claim: "Claim", runs: pd.DataFrame, change: Where) -> pd.DataFrame:
-    """By ``where`` with this change. What a side names overrides both."""
-    named = {key for side in claim.compared for key in (*columns(side), *pinned(side))}
-    changed = {key: each for key, each in change.items() if key not in named}
-    runs = find(select(runs, changed) if changed else runs, claim.where, {*named, *change})
-    if blind := [baseline_runs(runs, name) for name in claim.baselines]:
-        runs = pd.concat([runs, *blind], ignore_index=True)
-    return with_validation(runs) if claim.metric in ON_VALIDATION and len(runs) else runs
-
-
-@one_look()
-def nearest(
-    claim: "Claim", runs: pd.DataFrame, protocol: Sequence[Where] = (), change: Where | None = None
-) -> Contrast | None:
-    """Of the pairs of conditions that a claim matches, the one nearest to the protocol."""
-    sides = [
-        side | {"mode": ""} if columns(side).get("family") in claim.baselines else side
-        for side in claim.compared
-    ]
-    loose = pinned(claim.where) - {"dataset", "size", "task"}
-    runs = _narrowed(claim, runs, change or {})
-    a, b = sides[0], sides[-1]
-    of_a, of_b = (_on_its_task(claim, side, runs, change or {}) for side in (a, b))
-    found = contrasts(of_a, a, b, claim.metric, loose, of_b)
-    found = [replace(each, against=claim.level) for each in found]
-
-    def closeness(contrast: Contrast) -> tuple[Any, ...]:
-        """Never looks at an outcome."""
-        used = contrast.runs
-        sizes = used[["image_size", "parameters", "n_train", "max_epochs"]].min()
-        enough = contrast.n >= LEAST_SEEDS, not _pilot(claim, contrast, protocol)
-        return (*enough, -len(departures(used, protocol)), *sizes, contrast.n)
-
-    if len(found) > 1:
-        ranks = {each: closeness(each) for each in found}
-        found.sort(key=ranks.__getitem__, reverse=True)
-        for other in found[1:]:
-            if ranks[other] == ranks[found[0]] or _share_names(other, found[0]):
-                differ = set(other.a["run_id"]) != set(found[0].a["run_id"])
-                raise ambiguous(pd.concat([x.a if differ else x.b for x in (found[0], other)]))
-    if found and claim.level is None and not claim.baselines and _is_one(found[0]):
-        raise VitlibError(f"Both sides of the claim {claim.key!r} are the same runs.")
-    if found and not any(map(is_task, claim.compared)) and found[0].mismatch:
-        raise VitlibError(found[0].mismatch)
-    return found[0] if found else None
-
-
-def _on_its_task(claim: "Claim", side: Any, runs: pd.DataFrame, change: Where) -> pd.DataFrame:
-    """Where only the other side is a task, this takes that of ``where``, or else the other's."""
-    tasks = list(filter(is_task, claim.compared))
-    if not tasks or "dataset" in columns(side):
-        return runs
-    free = {*columns(side), *pinned(side), *change}
-    if "dataset" in columns(claim.where):
-        return find(runs, claim.where, free)
-    free |= {"test_share"} if "split" in free else set()  # each way to split has its own
-    return find(runs, getattr(tasks[0], "data", tasks[0]), free)
-
-
-def _is_one(contrast: Contrast) -> bool:
-    """A search may well choose the very arm that it is compared with."""
-    searched = "search" in contrast.a or "search" in contrast.b
-    return not searched and set(contrast.a["run_id"]) == set(contrast.b["run_id"])
-
-
-def _share_names(one: Contrast, other: Contrast) -> bool:
-    """Whether a name stands for other data, or another network, in each of the two."""
-    pairs = (
-        (["dataset", "size", "task", "split", "caveat"], "data_id"),
-        (["model", "mode"], "weights"),
-    )
-    return any(
-        x[names].iloc[0].equals(y[names].iloc[0]) and set(x[content]) != set(y[content])
-        for x, y in ((one.a, other.a), (one.b, other.b))
-        for names, content in pairs
-    )
-
-
-def _why_not(claim: "Claim", runs: pd.DataFrame) -> str:
-    """Raises for a misspelling, which would otherwise pass for a claim that is not run."""
-    written = [side for side in (claim.where, *claim.compared) if isinstance(side, Mapping)]
-    spelt = [(key, x, set(runs[key])) for side in written for key, x in side.items()]
-    stems = {name.removesuffix("_accuracy") for name in (*runs.columns, *ON_VALIDATION)}
-    spelt.append(("metric", claim.metric.removesuffix("_accuracy"), stems))
-    for column, wanted, known in spelt:
-        if isinstance(wanted, str) and wanted not in known:
-            folded = {str(each).casefold(): each for each in known}
-            cutoff = 0.8 if wanted.isalpha() else 1  # resnet18 is no misspelt resnet50
-            if near := get_close_matches(wanted.casefold(), folded, 1, cutoff):
-                raise VitlibError(
-                    f"In the claim {claim.key!r}, no run has the {column} {wanted!r}. "
-                    f"Did you mean {folded[near[0]]!r}?"
-                )
-    runs = _narrowed(claim, runs, {})
-    sides = [find(runs, side) for side in claim.compared]
-    for search in (side for side in claim.compared if isinstance(side, Best)):
-        counts = [len(find(runs, arm)) for arm in search.arms]
-        if min(counts) < max(counts) and find(runs, search).empty:
-            return (
-                f"A search needs all its arms, and arm {counts.index(min(counts)) + 1} lacks runs. "
-                "If they diverged, leave that arm out."
-            )
-    lists = any(isinstance(each, list) for side in claim.sides for each in side.values())
-    if lists or not all(map(len, sides)):
-        return ""
-    if any(claim.metric not in side or side[claim.metric].isna().all() for side in sides):
-        return f"The runs have no {claim.metric}."
-    return "Both sides have runs, but these differ in more than the claim names."
 
 
 def _fairly(verdict: Verdict, found: list[Flaw]) -> Verdict:
@@ -266,20 +162,20 @@ def _untrained(runs: pd.DataFrame) -> bool:
     return bool(best.mean() < guess + min(0.05, (1 - guess) / 10))
 
 
-def _cut_at(claim: "Claim", contrast: Contrast) -> int | None:
+def _cut_at(claim: Statement, contrast: Contrast) -> int | None:
     """The epoch cap, if it ended most runs of either side."""
     sides = (contrast.a, contrast.b)
     caps = [side["max_epochs"].max() for side in sides if cut_short(side).mean() > 0.5]
     return int(max(caps)) if caps and claim.metric not in UNCAPPED else None
 
 
-def _pilot(claim: "Claim", contrast: Contrast, protocol: Sequence[Where]) -> list[str]:
+def _pilot(claim: Statement, contrast: Contrast, protocol: Sequence[Where]) -> list[str]:
     named = {column for side in (columns(claim.where), *claim.sides) for column in side}
     return far_short(contrast.runs, _cut_at(claim, contrast), protocol, named)
 
 
 def _weigh(
-    claim: "Claim", contrast: Contrast, protocol: Sequence[Where], found: list[Flaw]
+    claim: Statement, contrast: Contrast, protocol: Sequence[Where], found: list[Flaw]
 ) -> Verdict:
     test, sides = contrast.test(), (contrast.a, contrast.b)
     word, reason = decide(claim.kind, test, contrast.test(confidence=0.9)), test.note

@@ -71,7 +71,7 @@ def predict(
     write = csv_writer(out, "file,class,probability(,unfamiliar)?\r\n", images)
     paths = _readable(images, skip_unreadable)
     from vitlib.report.export import to_csv
-    from vitlib.saved.model import load_model
+    from vitlib.saved.files import load_model
 
     write(to_csv(load_model(folder).predict(paths, min_probability)))
 

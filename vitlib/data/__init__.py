@@ -1,1 +1,1 @@
-"""Data set readers, image decoding, splits and stand-ins. Nothing here imports torch."""
+"""Data sets: readers, image decoding, splits and stand-ins. Only `tensors` imports torch."""

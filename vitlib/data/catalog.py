@@ -2,6 +2,7 @@
 
 import pkgutil
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -63,6 +64,17 @@ def built_in(name: str, task: str | None = None, data: str = "auto") -> Dataset:
     assert place is not None
     caveat = f"generated stand-in, not {source.title}"
     return replace(source.read(place, task), synthetic=True, caveat=caveat, built_in=True)
+
+
+def read_and_tell(name: str, task: str | None, data: str, tell: Callable[[str], None]) -> Dataset:
+    """As ``built_in``, and ``tell`` hears if that is a stand-in or a lossy copy."""
+    dataset = built_in(name, task, data)
+    if dataset.synthetic and data == "auto":
+        require_no_namesake(name)
+    if dataset.caveat:
+        fetch = f" `vitlib fetch {name}` gets the real one." if dataset.synthetic else ""
+        tell(f"Data: {dataset.caveat}.{fetch}")
+    return dataset
 
 
 def standin(name: str) -> Path:

@@ -88,7 +88,7 @@ def _outputs_hash(corruption: Corruption) -> str:
 def _thinned(data: Dataset, every: int) -> np.ndarray:
     """One image in ``every`` of each class, since the classes may take turns in the data.
 
-    A built-in set, whose published tests count through all images, does so unless they do.
+    A built-in set counts through all its images instead, unless that misses half of the classes.
     """
     plain = np.arange(0, len(data), every)
     if data.built_in and 2 * len(set(data.labels[plain])) > len(set(data.labels)):

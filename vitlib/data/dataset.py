@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
@@ -16,7 +16,7 @@ from vitlib.data.images import open_rgb, resized
 from vitlib.errors import VitlibError, listing
 from vitlib.files import digest
 
-DECODING = 1  # raise when decoding or resizing changes, to retire caches
+DECODING = 2  # raise when decoding or resizing changes, to retire caches
 Pixels = Callable[[Sequence[int] | np.ndarray], np.ndarray]
 
 
@@ -39,6 +39,17 @@ class Pictures(Protocol):
 
     def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
         """Images of a native size come at that size, and are never stored enlarged."""
+
+
+def cached_pixels(images: Pictures, rows: np.ndarray, side: int, each: Any = in_threads) -> Pixels:
+    """Decode those of ``rows`` that the cache lacks at this side. ``each`` maps over them."""
+    cache, keys = pixel_cache(side), [images.keys[row] for row in rows]
+
+    def decode(position: int) -> np.ndarray:
+        return resized(images.picture(rows[position]), side)
+
+    cache.fill(keys, lambda chunk: np.stack([*each(decode, chunk)]), "decoding images")
+    return lambda positions: cache.read([keys[i] for i in positions])
 
 
 class FileImages:
@@ -74,15 +85,7 @@ class FileImages:
         return images
 
     def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
-        side = self.native or image_size
-        cache = pixel_cache(side)
-        keys = [self.keys[row] for row in rows]
-
-        def decode(position: int) -> np.ndarray:
-            return resized(self.picture(rows[position]), side)
-
-        cache.fill(keys, lambda chunk: np.stack(in_threads(decode, chunk)), "decoding images")
-        return lambda positions: cache.read([keys[i] for i in positions])
+        return cached_pixels(self, rows, self.native or image_size)
 
 
 class ArrayImages:
@@ -108,7 +111,7 @@ class ArrayImages:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Labelled images. Public: ``len()``, ``labels``, ``classes`` and ``groups``."""
+    """Labelled images. ``data[i]`` is a Pillow image and its label, as in torchvision."""
 
     name: str
     images: Pictures
@@ -120,10 +123,13 @@ class Dataset:
     synthetic: bool = False
     caveat: str = ""  # how this copy differs from the publisher's; shown with every result
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # further facts per image
-    built_in: bool = False  # its splits are those of the theses and of the published runs
+    built_in: bool = False  # split as it is asked to be, with no search for copies
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def __getitem__(self, position: int) -> tuple[Image.Image, int]:
+        return self.picture(position), int(self.labels[position])
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name}: {len(self):,} images, {len(self.classes)} classes>"
@@ -137,22 +143,28 @@ class Dataset:
             columns={name: values[positions] for name, values in self.columns.items()},
         )
 
-    def labelled_as(self, other: "Dataset") -> "Dataset":
-        """The same images, with their classes numbered as in ``other``."""
+    def labelled_as(self, classes: list[str], owner: str) -> "Dataset":
+        """The same images, with their classes numbered as those of the data set ``owner``."""
         if unknown := [
-            self.classes[n] for n in np.unique(self.labels) if self.classes[n] not in other.classes
+            self.classes[n] for n in np.unique(self.labels) if self.classes[n] not in classes
         ]:
             raise VitlibError(
-                f"The test images of {self.name} have classes that {other.name} has not:"
+                f"The test images of {self.name} have classes that {owner} has not:"
                 f"{listing(unknown)}"
             )
-        number = {name: index for index, name in enumerate(other.classes)}
+        number = {name: index for index, name in enumerate(classes)}
         renumbered = np.array([number.get(name, -1) for name in self.classes])
-        return replace(self, labels=renumbered[self.labels], classes=other.classes)
+        return replace(self, labels=renumbered[self.labels], classes=classes)
 
     @cached_property
     def keys(self) -> list[bytes]:
         return [self.images.keys[row] for row in self.rows]
+
+    @property
+    def files(self) -> list[Path | None]:
+        """Each image's file, or None for one in memory."""
+        paths = getattr(self.images, "paths", None)
+        return [paths[row] if paths else None for row in self.rows]
 
     @cached_property
     def fingerprint(self) -> str:

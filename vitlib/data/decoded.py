@@ -35,8 +35,6 @@ class Decoded:
     alpha: np.ndarray | None = None
     premultiplied: bool = False
     white_is_zero: bool = False
-    # Raise it for a layout whose pixels change, to retire the caches and runs of such files alone.
-    revision: int = 0
 
     @property
     def span(self) -> Span | None:

@@ -1,6 +1,5 @@
 """What the samples of a TIFF mean. tifffile and imagecodecs unpack them."""
 
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -45,7 +44,7 @@ def read_tiff(path: Path) -> Decoded:
             colour = from_array(_stretched(values, page.bitspersample), mode)
         tags = {code: page.tags.valueof(code) for code in (ORIENTATION, MAKE, MODEL)}
         tags[TAKEN] = page.tags.valueof(_EXIF, {}).get("DateTimeOriginal")
-        decoded = Decoded(
+        return Decoded(
             colour,
             "TIFF",
             tags,
@@ -54,20 +53,6 @@ def read_tiff(path: Path) -> Decoded:
             premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
             white_is_zero=page.photometric == PHOTOMETRIC.MINISWHITE,
         )
-        return replace(decoded, revision=int(_is_revised(page, decoded)))
-
-
-def _is_revised(page: tifffile.TiffPage, decoded: Decoded) -> bool:
-    """The layouts for which stored runs and caches may rest on other pixels."""
-    if page.offset != page.parent.pages.first.offset:
-        return True
-    if isinstance(decoded.colour, Samples):
-        swapped = decoded.white_is_zero or page.parent.byteorder == ">"
-        lzw_gray = decoded.mode == "L" and page.compression == COMPRESSION.LZW
-        return decoded.colour.nodata is not None or decoded.premultiplied or (lzw_gray and swapped)
-    if decoded.mode == "P":
-        return page.colormap is not None and page.colormap.max() < 256
-    return decoded.mode == "RGB" and page.photometric == PHOTOMETRIC.MINISBLACK
 
 
 def _pixels(page: tifffile.TiffPage) -> np.ndarray:

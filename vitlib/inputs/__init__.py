@@ -1,1 +1,1 @@
-"""Where images come from: downloads, and users' folders, label sheets and arrays; and their copies."""
+"""Where images come from: downloads, folders, label sheets and arrays."""

@@ -1,6 +1,7 @@
 """A data set from what a user has in memory."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from vitlib.data.dataset import ArrayImages, Dataset, FileImages
+from vitlib.data.dataset import ArrayImages, Dataset, FileImages, Pictures
 from vitlib.errors import VitlibError
 from vitlib.inputs.facts import on_one_scale
+from vitlib.inputs.items import read_items
 
 
 def _as_array(images: Any) -> np.ndarray:
@@ -49,18 +51,41 @@ def _as_groups(groups: ArrayLike) -> np.ndarray:
     return np.array([f"/{n}" if unknown[n] else str(group) for n, group in enumerate(given)])
 
 
-def make_dataset(
-    name: str,
-    images: Any,
-    labels: Any,
-    groups: Any = None,
-    caveat: str = "",
-) -> Dataset:
-    """``images`` are files, or uint8 squares of one size: in an array, a tensor or a list.
+def _unpaired(items: Any) -> tuple[Any, list[Any], Pictures | None, Any]:
+    """Of a data set of (image, label): its files, its labels, any pixels read, and its classes."""
+    pictures = None
+    transforms = [getattr(items, key, None) for key in ("transform", "target_transform")]
+    if hasattr(items, "samples") and transforms == [None, None]:  # torchvision's ImageFolder
+        images, labels = ([pair[place] for pair in items.samples] for place in (0, 1))
+    else:
+        images, (pictures, labels) = items, read_items(items)
+    named = items
+    while not hasattr(named, "classes") and hasattr(named, "dataset"):  # a Subset
+        named = named.dataset
+    return images, labels, pictures, getattr(named, "classes", ())
 
-    ``labels`` are names or numbers. No split divides one of ``groups``, and an image whose group is
-    None stands alone. ``caveat`` is shown with every result.
+
+def make_dataset(
+    name: str, images: Any, labels: Any = None, groups: Any = None, caveat: str = ""
+) -> Dataset:
+    """A data set from what you have at hand.
+
+    Args:
+        images: Files; or uint8 squares of one size, in an array, a tensor or a list; or, without
+            ``labels``, a data set whose items are an image and its label, as in torchvision.
+        labels: Names or numbers.
+        groups: No split divides one. An image whose group is None stands alone.
+        caveat: Is shown with every result.
     """
+    held: Pictures | None = None
+    known: Any = ()
+    if labels is None and isinstance(images, Dataset):
+        named = replace(images, name=name, caveat=caveat or images.caveat, built_in=False)
+        if groups is not None and len(groups) != len(images):
+            raise VitlibError(f"{len(images)} images need a group each, not {len(groups)}.")
+        return named if groups is None else replace(named, groups=_as_groups(groups))
+    if labels is None and len(images):
+        images, labels, held, known = _unpaired(images)
     labels, groups = (x.tolist() if hasattr(x, "detach") else x for x in (labels, groups))
     columns = [np.array(each) for each in (labels, groups) if each is not None]
     if not len(images) or any(each.shape != (len(images),) for each in columns):
@@ -68,15 +93,20 @@ def make_dataset(
         raise VitlibError(f"{len(images)} images need a label (and group) each, not {shapes}.")
     if unknown := np.flatnonzero(pd.isna(np.array(labels, object))).tolist():
         raise VitlibError(f"{len(unknown)} images have no label, such as number {unknown[0]}.")
-    held: ArrayImages | FileImages
-    if not isinstance(next(iter(images)), str | os.PathLike):
+    if held is None and not isinstance(next(iter(images)), str | os.PathLike):
         held = ArrayImages(_as_array(images))
-    else:
+    elif held is None:
         paths = [Path(path).expanduser().absolute() for path in images]
         if absent := [path for path in paths if not path.is_file()]:
             raise VitlibError(f"{len(absent)} of the images do not exist, such as {absent[0]}.")
         held = on_one_scale(FileImages(Path(os.path.commonpath(paths)), paths))
     names, numbers = np.unique(columns[0], return_inverse=True)
+    if (
+        names.dtype.kind == "i"
+        and names.min() >= 0
+        and names.max() < len(set(map(str, known))) == len(known)
+    ):
+        names = np.array([str(known[number]) for number in names])
     return Dataset(
         name,
         held,

@@ -53,7 +53,7 @@ def signatures_of(data: Dataset) -> np.ndarray:
 def copy_groups(data: Dataset) -> np.ndarray:
     """A group number per image, shared by copies. It depends on the images and their order.
 
-    Trimmed copies are not sought in a built-in set, whose folds are those of the published runs.
+    Trimmed copies are not sought in a built-in set, since that would change its runs' ids.
     """
     return merge(identical(data.keys), near_groups(signatures_of(data), not data.built_in))
 

@@ -28,7 +28,6 @@ FACTS = np.dtype(
         ("day", "<i4"),  # an ordinal; 0 if the file has no date
         ("kind", "S8"),  # with ``values``, the span of a deep image
         ("values", "<f8", 2),
-        ("revision", "<i4"),
     ]
 )
 
@@ -71,7 +70,7 @@ def _facts(decoded: Decoded, image: Image.Image) -> np.ndarray:
         day = date.fromisoformat(taken[:10].replace(":", "-")).toordinal()
     kind, *values = decoded.span or ("", 0, 0)
     row = (signature(image), image.size, decoded.format, camera, day, kind, values)
-    return np.array((*row, decoded.revision), FACTS)
+    return np.array(row, FACTS)
 
 
 def on_one_scale(images: FileImages, given: Scale | None = None) -> FileImages:
@@ -92,10 +91,10 @@ def one_scale(
     images: FileImages, rows: Sequence[int], facts: np.ndarray, given: Scale | None = None
 ) -> tuple[FileImages, list[str]]:
     """The images on the scale that the deep ones share, and notes. ``facts`` are of ``rows``."""
-    known = list(zip(rows, facts[["kind", "values", "revision"]].tolist(), strict=True))
-    spans = {row: Span(kind.decode(), *values.tolist()) for row, (kind, values, _) in known if kind}
+    known = list(zip(rows, facts[["kind", "values"]].tolist(), strict=True))
+    spans = {row: Span(kind.decode(), *values.tolist()) for row, (kind, values) in known if kind}
     scale = shared_scale(spans.values()) if given is None else given
-    readings: dict[int, object] = {row: revision for row, (*_, revision) in known if revision}
+    readings: dict[int, object] = {}
     notes = [
         f"Images with {kind} samples deeper than 8 bits share one scale: "
         f"{black:g} is black, and {white:g} is white."
@@ -105,7 +104,7 @@ def one_scale(
     for index, span in spans.items():
         black, white = levels = span.levels(scale)
         if levels != span.levels():
-            readings[index] = (readings.get(index, 0), levels)
+            readings[index] = (0, levels)  # in this form it enters the ids of stored runs
         if 0 < span.high - span.low < (white - black) / 32:
             faint.append(images.paths[index])
         if span.low < black or span.high > white:

@@ -15,7 +15,7 @@ class _Joined:
     def __init__(self, first: Dataset, second: Dataset) -> None:
         self.parts, self.cut, self.keys = (first, second), len(first), first.keys + second.keys
         self.native = first.images.native if first.images.native == second.images.native else None
-        self.scale = getattr(first.images, "scale", {})
+        self.scale, self.paths = getattr(first.images, "scale", {}), first.files + second.files
 
     def picture(self, index: int) -> Image.Image:
         later = int(index >= self.cut)
@@ -34,7 +34,7 @@ class _Joined:
 
 class _Resized:
     def __init__(self, data: Dataset, native: int | None) -> None:
-        self.data, self.native = data, native
+        self.data, self.native, self.paths = data, native, data.files
         self.keys = [content_key(key + b"resized as a file") for key in data.keys]
 
     def picture(self, index: int) -> Image.Image:
@@ -59,7 +59,7 @@ def read_as(test: Dataset, train: Dataset) -> Dataset:
     images, scale = test.images, getattr(train.images, "scale", {})
     if isinstance(images, FileImages) and scale and scale != images.scale:
         images = on_one_scale(FileImages(images.root, images.paths, images.native), scale)
-    return replace(test.labelled_as(train), images=images)
+    return replace(test.labelled_as(train.classes, train.name), images=images)
 
 
 def with_test_set(train: Dataset, test: Dataset) -> Dataset:

@@ -11,11 +11,13 @@ from vitlib.errors import VitlibError
 from vitlib.inputs.facts import on_one_scale
 from vitlib.inputs.folder import read_folder
 from vitlib.inputs.sheet import Labelling, Labels
+from vitlib.values import check
 
 
 def load_dataset(
     name_or_folder: str | os.PathLike[str],
     *,
+    name: str | None = None,
     task: str | None = None,
     data: str = "auto",
     labels: Labels | None = None,
@@ -28,10 +30,14 @@ def load_dataset(
 
     ``task`` and ``data`` (auto, real or synthetic) apply to names. ``labels`` (label sheets,
     ``folder`` or ``name:REGEX``) and the options after it apply to folders. Images left out are
-    named in a warning.
+    named in a warning. A folder's runs are shown under ``name``, by default the folder's own.
     """
     labelling = Labelling.of(labels, group, file_column, label_column, encoding)
     if isinstance(name_or_folder, str) and name_or_folder in SOURCES:
+        if name is not None:
+            raise VitlibError(
+                f"A built-in data set keeps its name. For a folder, write ./{name_or_folder}."
+            )
         if labelling != Labelling():
             raise VitlibError(f"Sheets and groups apply to folders; write ./{name_or_folder}.")
         if data == "auto":
@@ -46,4 +52,8 @@ def load_dataset(
     folder = read_folder(Path(name_or_folder), labelling)
     for text in (*folder.doubts, *(f"{path} cannot be opened." for path in folder.broken)):
         warnings.warn(text, stacklevel=2)
-    return replace(folder.dataset, images=on_one_scale(folder.images))
+    return replace(
+        folder.dataset,
+        name=check("name", str, name or folder.dataset.name),
+        images=on_one_scale(folder.images),
+    )

@@ -4,21 +4,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from vitlib.data.dataset import Dataset, FileImages
+from vitlib.data.dataset import Dataset
 from vitlib.data.splits import Split
 from vitlib.errors import VitlibError
 from vitlib.inputs import duplicates
 
 
-def copies(*parts: Dataset) -> np.ndarray:
+def copies(*parts: Dataset, near: bool = True) -> np.ndarray:
     """A number for each image of these data sets in turn, which its copies share."""
     groups = duplicates.identical([key for part in parts for key in part.keys])
-    if all(part.built_in for part in parts):
+    if not near or all(part.built_in for part in parts):
         return groups
-    names, classes = [], [part.classes[label] for part in parts for label in part.labels]
-    for part in parts:
-        files = isinstance(part.images, FileImages) and part.images.paths
-        names += [files[row].name if files else "" for row in part.rows]
+    names = [file.name if file else "" for part in parts for file in part.files]
+    classes = [part.classes[label] for part in parts for label in part.labels]
     signatures = np.concatenate([duplicates.signatures_of(part) for part in parts])
     return duplicates.merge(groups, duplicates.alike(signatures, names, classes))
 

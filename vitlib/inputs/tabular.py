@@ -1,5 +1,6 @@
 """Read CSV, TSV, xlsx and JSON files into rows of text, converting nothing."""
 
+import codecs
 import csv
 import io
 import json
@@ -17,7 +18,9 @@ from vitlib.inputs.xlsx import worksheets
 
 Rows = list[tuple[int, list[str]]]  # each with the number of its first line
 SEPARATORS = ",;\t|"
-_NO_TEXT = re.compile(r"\0|^'(?= *[-=+@])")  # the apostrophe keeps a spreadsheet from a formula
+_NO_TEXT = re.compile(
+    r"[\0\ufeff]|^'(?= *[-=+@])"
+)  # the apostrophe keeps a spreadsheet from a formula
 _UNREAD = {b"\xd0\xcf\x11\xe0": "an old .xls or a protected file", b"PAR1": "a Parquet file"}
 
 
@@ -46,20 +49,21 @@ def _filled(rows: Iterable[tuple[int, list[str]]]) -> Rows:
 
 
 def _text(path: Path, content: bytes, encoding: str | None, notes: list[str]) -> str:
+    """Decoded as a web browser would: by its byte-order mark, or else by a guess."""
     try:
-        if encoding:
-            return content.decode(encoding).lstrip("\ufeff").replace("\0", "")
-        text, used = webencodings.decode(content, chardetng_py.detect(content, allow_utf8=True))
+        given = encoding and webencodings.Encoding(encoding, codecs.lookup(encoding))
+        guess = given or chardetng_py.detect(content, allow_utf8=True)
+        text, used = webencodings.decode(content, guess, errors="strict" if given else "replace")
     except (UnicodeError, LookupError) as error:
         raise VitlibError(
             f"{path} cannot be decoded: {error}. Save it as UTF-8, or give the right --encoding."
         ) from error
-    if not used.name.startswith("utf") and not text.isascii():
+    if not (encoding or used.name.startswith("utf") or text.isascii()):
         notes.append(
             f"{path.name} is not UTF-8, and was read as {used.name}. If class names look wrong, "
             "save it as UTF-8, or give --encoding."
         )
-    return text.lstrip("\ufeff").replace("\0", "")
+    return text
 
 
 def _csv_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

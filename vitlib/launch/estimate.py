@@ -2,25 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
 
-from vitlib.data.splits import Split
+from vitlib.data.tensors import ImageTensors
 from vitlib.errors import is_out_of_memory
 from vitlib.files import digest
-from vitlib.launch.run import set_up, starting_fresh
+from vitlib.launch.run import built, shared_backbone
 from vitlib.models.precision import faithfully
 from vitlib.progress import duration, say
-from vitlib.runs.spec import Job
+from vitlib.runs.job import Job
+from vitlib.runs.modes import MODES
 from vitlib.runs.store import CHECKPOINT, MODEL, Store
-from vitlib.training.chance import callers_chance
-from vitlib.training.device import clock, hardware
-from vitlib.training.features import extractor
+from vitlib.training.device import clock, hardware, keeping_all_rng_states
 from vitlib.training.loop import Diverged, Trainer, epochs_done
-from vitlib.training.transfer import cached_layers
+from vitlib.training.pipeline import Pipeline
+from vitlib.training.recipe import Recipe
 
 
 def _timed(action: Callable[[], object], device: torch.device) -> float:
@@ -35,18 +33,27 @@ def _timed(action: Callable[[], object], device: torch.device) -> float:
 
 
 @faithfully()
-def per_image(job: Job, device: torch.device) -> tuple[float, float]:
+def per_image(job: Job, pipeline: Pipeline) -> tuple[float, float]:
     """Seconds to train on one image and to evaluate one, measured on one batch."""
-    rows = job.split.train[: job.spec.recipe.batch_size]
-    own = np.arange(len(rows))
-    job = replace(job, dataset=job.dataset.take(rows), split=Split(own, own, own))
-    setup = set_up(job, device)
-    trainer = Trainer(setup.model, job.spec.recipe, device, job.spec.precision)
-    batch = setup.parts(job)[0]
+    images, device = _sample(job), pipeline.device
+    trainer = Trainer(pipeline.model, _stepped(job.recipe), device, job.precision)
+    batch, order = pipeline.feed(images, job.recipe), torch.arange(len(images))
     trainer.model.train()
-    inputs = partial(batch.inputs, torch.tensor(own, device=batch.labels.device))
-    train = _timed(lambda: trainer.step(inputs(), batch.labels.to(device)).item(), device)
-    return train / len(rows), _timed(lambda: trainer.logits(batch), device) / len(rows)
+    train = _timed(
+        lambda: [trainer.step(*x).item() for x in batch.labelled(order, [], device, 0)], device
+    )
+    plain = pipeline.feed(images)
+    return train / len(images), _timed(lambda: pipeline.logits(plain), device) / len(images)
+
+
+def _sample(job: Job) -> ImageTensors:
+    draw = job.draw
+    return draw.tensors(draw.data.take(draw.split.train[: job.recipe.batch_size]))
+
+
+def _stepped(recipe: Recipe) -> Recipe:
+    """A probe's steps along its penalties cost about as much as a head's epochs."""
+    return Recipe() if recipe.is_probe else recipe
 
 
 def _estimates(
@@ -55,41 +62,35 @@ def _estimates(
     """Each run's state, and the most seconds that it still needs. The store is not written to."""
     speeds: dict[str, tuple[float, float]] = {}
     counted: dict[str, set[bytes]] = {}  # images whose features an earlier job pays for
-    for job in {job.spec.run_id: job for job in jobs}.values():
-        spec, split = job.spec, job.split
-        state = store.state(spec.run_id)
+    for job in {job.run_id: job for job in jobs}.values():
+        draw, split, folder = job.draw, job.draw.split, store.folder(job.run_id)
+        state = store.state(job.run_id)
         finished = state == "done"
         state = "partial" if finished and not store.is_done(job) else state
         if state == "done":
             yield job, state, 0
             continue
-        shape = {k: v for k, v in spec.options.items() if k not in ("backgrounds", "train_share")}
-        kind = digest(
-            [spec.weights, spec.mode, spec.image_size, spec.gray, shape, spec.recipe.augment]
-        )
-        if kind not in speeds:
-            with starting_fresh(job) as fresh:
-                speeds[kind] = per_image(fresh, device)
+        alike = [job.hashed[key] for key in ("weights", "mode", "image_size", "gray")]
+        kind = digest([*alike, job.arm.options, job.hashed["recipe"].get("augment")])
+        others, seconds = [*draw.variants.values(), *draw.tests.values()], 0.0
+        if kind not in speeds or MODES[job.arm.mode].cached != "none":
+            with built(job) as module:
+                pipeline = Pipeline(module, device, job.precision)
+                if extract := pipeline.extractor:
+                    parts = (*draw.datasets(), *map(draw.tensors, others))
+                    new = {key for part in parts for key in extract.missing(part)}
+                    new -= counted.setdefault(kind, set())
+                    counted[kind] |= new
+                    seconds = len(new) * float(np.median(extract(_sample(job)).seconds))
+                speeds[kind] = speeds.get(kind) or per_image(job, pipeline)
         train, evaluate = speeds[kind]
-        folder = store.folder(spec.run_id)
         kept = finished and (folder / MODEL).exists()  # it lacks a test
-        epochs = 0 if kept else spec.recipe.epochs - epochs_done(folder / CHECKPOINT)
-        seconds = epochs * (train * len(split.train) + evaluate * len(split.val))
-        seconds += evaluate * (
-            len(split.test) + sum(map(len, {**job.variants, **job.tests}.values()))
-        )
-        if extract := cached_layers(job, device):
-            used = job.dataset.take(np.r_[split.train, split.val, split.test])
-            images = (used, *job.variants.values(), *job.tests.values())
-            new = {key for some in images for key in extract.missing(some)}
-            new -= counted.setdefault(kind, set())
-            counted[kind] |= new
-            sample = job.dataset.take(split.train[: spec.recipe.batch_size])
-            seconds += len(new) * float(np.median(extract(sample).seconds))
-        yield job, state, seconds
+        epochs = 0 if kept else job.hashed["recipe"]["epochs"] - epochs_done(folder / CHECKPOINT)
+        seconds += epochs * (train * len(split.train) + evaluate * len(split.val))
+        yield job, state, seconds + evaluate * (len(split.test) + sum(map(len, others)))
 
 
-@callers_chance()
+@keeping_all_rng_states()
 def announce(jobs: Sequence[Job], store: Store, devices: Sequence[str]) -> None:
     """Before a long job, say how long."""
     say("Timing a few steps, to estimate the whole.")
@@ -102,11 +103,11 @@ def announce(jobs: Sequence[Job], store: Store, devices: Sequence[str]) -> None:
     else:
         each = duration(total / min(len(devices), len(jobs)))
         say(f"This takes up to {each} on {hardware(device)}; less where runs stop early.")
-    extractor.cache_clear()  # workers may need the device
+    shared_backbone.cache_clear()  # workers may need the device
     torch.cuda.empty_cache()
 
 
-@callers_chance()
+@keeping_all_rng_states()
 def dry_run(jobs: Sequence[Job], store: Store, device_name: str) -> float:
     """List each run's state, and return the estimated seconds."""
     device, total = torch.device(device_name), 0.0

@@ -8,20 +8,21 @@ from functools import cached_property
 import pandas as pd
 from pydantic import InstanceOf
 
-from vitlib.analysis.selection import find, with_its_tests
+from vitlib.analysis.selection import find
 from vitlib.errors import VitlibError, listing
 from vitlib.files import runs_dir
 from vitlib.launch.local import disk_errors, run_locally, unfinished
 from vitlib.launch.planner import Planner
 from vitlib.observing import one_look
 from vitlib.progress import say
+from vitlib.runs.arms import Transfer
 from vitlib.runs.conditions import Condition
+from vitlib.runs.finding import with_its_tests
 from vitlib.runs.frame import finished, load_with_failures, select
-from vitlib.runs.modes import MODES
+from vitlib.runs.job import Job
 from vitlib.runs.settings import Settings
-from vitlib.runs.spec import Job, Where
 from vitlib.runs.store import Store
-from vitlib.values import value
+from vitlib.values import Where, value
 
 
 @value
@@ -45,19 +46,27 @@ class Experiment:
     def jobs(self) -> list[Job]:
         """Planning reads the data and finds the weights, since a run's id hashes both."""
         jobs = [job for condition in self.conditions for job in self.planner.jobs(condition)]
-        shared: dict[str, Where] = {}  # conditions that differ only in their tests share a run
+        shared: dict[str, tuple[Where, Where]] = {}  # those that differ only in tests are one run
         for job in jobs:
-            both = shared.setdefault(job.spec.run_id, {"tests": {}, "asked": {}})
-            both["tests"] |= job.tests
-            for name, asked in job.asked.items():
-                if both["asked"].setdefault(name, asked) != asked:
+            tests, asked = shared.setdefault(job.run_id, ({}, {}))
+            tests |= job.draw.tests
+            for name, each in job.asked.items():
+                if asked.setdefault(name, each) != each:
                     raise VitlibError(f"Two different tests of one run are called {name!r}.")
-        return [replace(job, **shared[job.spec.run_id]) for job in jobs]
+        return [
+            replace(job, draw=replace(job.draw, tests=tests), asked=asked)
+            for job in jobs
+            for tests, asked in [shared[job.run_id]]
+        ]
+
+    @property
+    def store(self) -> Store:
+        return Store(self.settings.store or runs_dir())
 
     @property
     def run_ids(self) -> set[str]:
         """Of the runs that it trains; none if it only reports."""
-        return {job.spec.run_id for job in self.jobs} if self.settings.train else set()
+        return {job.run_id for job in self.jobs} if self.settings.train else set()
 
     def where(self, condition: Condition) -> Where:
         seeds = list(range(self.settings.seeds))
@@ -77,11 +86,11 @@ class Experiment:
     def run(self) -> pd.DataFrame:
         """Train the runs that are not yet stored, and return the finished ones as `load_runs`."""
         if not self.settings.train:
-            runs = load_with_failures(runs_dir())
+            runs = load_with_failures(self.store.root)
             return finished(self.as_asked(runs[runs["run_id"].isin(self.ids_in(runs))]))
         for plan in ("planner", "jobs"):  # code, settings and checkpoints may have changed since
             vars(self).pop(plan, None)
-        store = Store(runs_dir())
+        store = self.store
         if self.settings.dry_run:
             from vitlib.launch.estimate import dry_run
 
@@ -102,8 +111,8 @@ class Experiment:
     def finish(self) -> None:
         """Raise if a run failed. A notebook calls it last, after its tables have shown the gaps."""
         if self.settings.train and not self.settings.dry_run:
-            say(f"Runs are stored in {runs_dir()}")
-            require_finished(self.jobs, Store(runs_dir()))
+            say(f"Runs are stored in {self.store.root}")
+            require_finished(self.jobs, self.store)
 
     def _devices(self) -> list[str]:
         from vitlib.training.device import choose_devices
@@ -130,32 +139,26 @@ class Experiment:
 
 def prepare(jobs: Sequence[Job]) -> None:
     """Decode every image and build every model, so that bad input stops us before training."""
-    from vitlib.models.backbones import Backbone
-    from vitlib.models.top import Top
-    from vitlib.training.chance import callers_chance
+    from vitlib.launch.run import built
+    from vitlib.training.device import keeping_all_rng_states
 
+    draws = {job.draw for job in jobs}
     with disk_errors():
-        for data, size in {
-            (d, j.spec.image_size) for j in jobs for d in (j.dataset, *j.tests.values())
-        }:
-            data.pixels(size)
-    for weights, size, mode in {(j.weights, j.spec.image_size, j.spec.mode) for j in jobs}:
-        if weights is not None:
-            with callers_chance():
-                backbone = Backbone(weights, size)
-                if backbone.unused:
-                    raise VitlibError(
-                        f"{weights.name} holds weights that its network does not use, so it is not "
-                        f"the model that was trained:{listing(backbone.unused, 5)}\nState in its "
-                        "config.json how it was built (for timm, in model_args), or use a Network."
-                    )
-                if MODES[mode].cached == "below the top":
-                    Top(backbone)
+        for data, side in {(x, d.image_size) for d in draws for x in (d.data, *d.tests.values())}:
+            data.pixels(side)
+    transfers = (job for job in jobs if isinstance(job.arm, Transfer))
+    kinds = {
+        (x.hashed["weights"], x.draw.image_size, x.arm.mode, x.arm.options["readout"]): x
+        for x in transfers
+    }
+    for job in kinds.values():
+        with keeping_all_rng_states(), built(job):
+            pass
 
 
 def require_finished(jobs: Sequence[Job], store: Store) -> None:
     lines = [
-        f"{job.label}: {(store.failure(job.spec.run_id) or {}).get('cause', 'did not finish')}"
+        f"{job.label}: {(store.failure(job.run_id) or {}).get('cause', 'did not finish')}"
         for job in unfinished(jobs, store)
     ]
     if lines:

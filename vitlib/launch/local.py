@@ -3,8 +3,6 @@
 import errno
 import os
 import signal
-import subprocess
-import sys
 import threading
 import time
 import uuid
@@ -16,8 +14,8 @@ from vitlib.errors import VitlibError
 from vitlib.files import cache_dir
 from vitlib.launch.parcel import pack, unpack
 from vitlib.progress import duration, say
+from vitlib.runs.job import Job
 from vitlib.runs.modes import MODES
-from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
 
 LONG_PIXELS = 10**9
@@ -26,8 +24,8 @@ LONG_PIXELS = 10**9
 def unfinished(jobs: Sequence[Job], store: Store) -> list[Job]:
     """Jobs without a whole record. Finished ones lose what a killed process left."""
     todo = []
-    for run_id, job in {job.spec.run_id: job for job in jobs}.items():
-        store.refile(job.spec)
+    for run_id, job in {job.run_id: job for job in jobs}.items():
+        store.refile(job)
         if not store.is_done(job):
             todo.append(job)
         elif store.is_littered(run_id):
@@ -35,21 +33,17 @@ def unfinished(jobs: Sequence[Job], store: Store) -> list[Job]:
                 if ours:
                     store.tidy(run_id, finished=True)
     # Seed by seed, so that pairs and a time estimate exist early; a frozen arm's seeds together.
-    return sorted(todo, key=lambda job: -1 if _head_only(job) else job.spec.seed)
-
-
-def _head_only(job: Job) -> bool:
-    """Such runs share their features, and take no time once those are cached."""
-    return MODES[job.spec.mode].head_only and "batch_norm" not in job.spec.options
+    return sorted(todo, key=lambda job: -1 if job.head_only else job.seed)
 
 
 def _is_long(jobs: Sequence[Job]) -> bool:
     """By the pixels that pass through a network: about ten minutes of one core, or more."""
     pixels: dict[object, int] = {}
     for job in jobs:
-        spec, once = job.spec, _head_only(job)
-        images = len(job.dataset) if once else spec.recipe.epochs * len(job.split.train)
-        pixels[(spec.weights, spec.data_id) if once else spec.run_id] = images * spec.image_size**2
+        draw, once = job.draw, job.head_only
+        images = len(draw.data) if once else job.epochs * len(draw.split.train)
+        key = (job.hashed["weights"], draw.data_id) if once else job.run_id
+        pixels[key] = images * draw.image_size**2
     return sum(pixels.values()) >= LONG_PIXELS
 
 
@@ -58,10 +52,10 @@ def own_first(jobs: Sequence[Job], rank: int, workers: int) -> list[Job]:
 
     Runs that need no features come next, and the other workers' backbones last.
     """
-    cached = [job for job in jobs if MODES[job.spec.mode].cached != "none"]
-    backbones = list(dict.fromkeys(job.spec.weights for job in cached))
+    cached = [job for job in jobs if MODES[job.arm.mode].cached != "none"]
+    backbones = list(dict.fromkeys(job.hashed["weights"] for job in cached))
     own = backbones[rank % max(1, len(backbones)) :: workers]
-    place = {job: -1 if job.spec.weights in own else 1 for job in cached}
+    place = {job: -1 if job.hashed["weights"] in own else 1 for job in cached}
     return sorted(jobs, key=lambda job: place.get(job, 0))
 
 
@@ -72,7 +66,7 @@ def attempt(job: Job, store: Store, device: str, since: float, prefix: str = "")
     """
     from vitlib.launch.run import train_job
 
-    run_id = job.spec.run_id
+    run_id = job.run_id
     with store.claim(run_id) as ours:
         if not ours:
             return None
@@ -108,8 +102,8 @@ def _time_left(todo: Sequence[Job], seconds: dict[str, float], workers: int) -> 
 
 
 def _arm(job: Job) -> str:
-    shape = [job.spec.options.get(key) for key in ("depth", "heads", "batch_norm")]
-    return f"{job.about.family} {job.spec.mode} {job.about.size} {job.spec.recipe.epochs} {shape}"
+    shape = [job.arm.options.get(key) for key in ("depth", "heads", "batch_norm")]
+    return f"{job.arm.family} {job.arm.mode} {job.draw.size} {job.epochs} {shape}"
 
 
 def work(jobs: Sequence[Job], store: Store, device: str, since: float, workers: int = 1) -> None:
@@ -125,7 +119,7 @@ def work(jobs: Sequence[Job], store: Store, device: str, since: float, workers: 
                 outcome = attempt(job, store, device, since, prefix)
                 if outcome:
                     todo.remove(job)
-                if outcome == "here" and not _head_only(job):
+                if outcome == "here" and not job.head_only:
                     seconds[_arm(job)] = time.monotonic() - start
             if todo:
                 if not waiting:
@@ -153,16 +147,15 @@ def no_orphan(parent: int | None) -> Iterator[None]:
 
 
 def _worker(
-    parent: str, threads: str, parcel: str, root: str, since: str, rank: str, *devices: str
+    parent: int, threads: int, parcel: Path, root: Path, since: float, rank: int, *devices: str
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     import torch
 
-    torch.set_num_threads(int(threads))
-    # In a Windows venv, python.exe is a launcher that stands between the two, and ends its child.
-    with no_orphan(os.getppid() if os.name == "nt" else int(parent)):
-        jobs = own_first(unpack(Path(parcel)), int(rank), len(devices))
-        work(jobs, Store(Path(root)), devices[int(rank)], float(since), len(devices))
+    torch.set_num_threads(threads)
+    with no_orphan(parent):
+        jobs = own_first(unpack(parcel), rank, len(devices))
+        work(jobs, Store(root), devices[rank], since, len(devices))
 
 
 def run_locally(jobs: Sequence[Job], store: Store, devices: Sequence[str]) -> None:
@@ -180,28 +173,29 @@ def run_locally(jobs: Sequence[Job], store: Store, devices: Sequence[str]) -> No
 
 
 def _run_workers(jobs: Sequence[Job], store: Store, devices: Sequence[str], since: float) -> None:
-    """Each is a program of its own: multiprocessing would run the user's script again in each."""
-    import torch
+    """Each has a pool of its own, so that its death stops no other.
 
-    parcel = cache_dir() / "parcels" / uuid.uuid4().hex
-    threads = max(1, torch.get_num_threads() // len(devices))
-    command = [sys.executable, "-P", "-m", __name__]
-    command += map(str, (os.getpid(), threads, parcel, store.root, since))
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    workers: list[subprocess.Popen[bytes]] = []
+    multiprocessing's pools would run the user's script again in each worker. loky's do not.
+    """
+    import torch
+    from loky import ProcessPoolExecutor
+
+    parcel, pools = (
+        cache_dir() / "parcels" / uuid.uuid4().hex,
+        [ProcessPoolExecutor(1) for _ in devices],
+    )
+    shared = os.getpid(), max(1, torch.get_num_threads() // len(devices)), parcel, store.root, since
     try:
         with disk_errors():
             pack(jobs, parcel)
-        for rank in range(len(devices)):
-            workers.append(subprocess.Popen([*command, str(rank), *devices], env=environment))
-        watch(jobs, store, since, lambda: any(worker.poll() is None for worker in workers))
-        for device, worker in zip(devices, workers, strict=True):
-            if code := worker.poll():
-                say(f"The worker on {device} ended with status {code}. Others take its runs.")
+        ends = [pool.submit(_worker, *shared, rank, *devices) for rank, pool in enumerate(pools)]
+        watch(jobs, store, since, lambda: not all(end.done() for end in ends))
+        for device, end in zip(devices, ends, strict=True):
+            if end.done() and (error := end.exception()):
+                say(f"The worker on {device} ended ({type(error).__name__}). Others take its runs.")
     finally:
-        for worker in workers:
-            worker.kill()
-            worker.wait()
+        for pool in pools:
+            pool.shutdown(kill_workers=True)
         parcel.unlink(missing_ok=True)
 
 
@@ -222,7 +216,3 @@ def watch(
             break
         time.sleep(pause)
     return todo
-
-
-if __name__ == "__main__":
-    _worker(*sys.argv[1:])

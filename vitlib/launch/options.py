@@ -25,15 +25,16 @@ SHARED: dict[str, Any] = {
     "precision": Precision,
     "subset": Subset | Literal["all"],
     "image_size": Side | Literal["native"],
-    "vit": str,
-    "cnn": str,
+    **dict.fromkeys(("vit", "cnn"), str),
     "projection": Literal["direct", "embedded"],
     "depth_epochs": Count,
     "folds": Annotated[int, Field(ge=2)],
     **dict.fromkeys(("static", "learning_curve", "skip_unreadable", "near_duplicates"), bool),
 }
 # Every experiment takes these, whether or not its notebook declares them.
-IMPLIED = [field.name for field in fields(Settings) if field.name not in ("flags", "on_epoch")]
+IMPLIED = [
+    field.name for field in fields(Settings) if field.name not in ("flags", "on_epoch", "store")
+]
 _INJECTED = "# Parameters\n"  # how papermill's cell begins
 
 

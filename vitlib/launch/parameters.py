@@ -4,11 +4,14 @@ import shlex
 from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from vitlib.data.catalog import SOURCES, is_present
+from vitlib.data.dataset import Dataset
 from vitlib.errors import VitlibError, check_choice
 from vitlib.files import data_dir
+from vitlib.inputs.loading import load_dataset
 from vitlib.launch.options import (
     IMPLIED,
     checked,
@@ -26,6 +29,7 @@ from vitlib.values import Count, check
 
 _SETTINGS = {field.name: field.default for field in fields(Settings)}
 _FALLBACKS = {"split": "random", "blend": "alpha", "projection": "direct", "precision": "auto"}
+_FALLBACKS |= dict.fromkeys(("folder", "labels", "group"), "")
 
 
 class Parameters:
@@ -41,6 +45,7 @@ class Parameters:
         if data:
             check_choice("data set", data, [*SOURCES, "digits"])
         self._data, self._defaults, self._changes = data, notebook_defaults(namespace), profiles
+        self._folder: Dataset | None = None
         self._profiles = DIGITS if data == "digits" else TRANSFER
         for profile, changes in profiles.items():
             check_choice("profile", profile, self._profiles)
@@ -72,6 +77,8 @@ class Parameters:
         self.given = checked(given)
         self._values = dict.fromkeys(given) | _SETTINGS | _FALLBACKS | self.given
         profile, reason = self._choose_profile()
+        if not self.folder and (self.labels or self.group):
+            raise VitlibError("labels and group describe a folder of your own. Give folder too.")
         self._values |= self._profiles[profile] | dict(self._changes.get(profile, {}))
         self._values |= self.given | {"profile": profile}
         return reason
@@ -81,10 +88,12 @@ class Parameters:
             return self.given["profile"], "as asked"
         if not self.train:
             return "quick", ""
-        if self.data == "synthetic":
+        if self.data == "synthetic" and not self.folder:
             return "quick", "stand-in data was asked for"
         needs = {"digits": ["mnist", "cifar10"], "": []}.get(self._data, [self._data])
-        if absent := [SOURCES[name].title for name in needs if not is_present(name)]:
+        if not self.folder and (
+            absent := [SOURCES[name].title for name in needs if not is_present(name)]
+        ):
             return "quick", f"{' and '.join(absent)} not found under {data_dir()}"
         if self.executor == "slurm" and self.slurm_gpus:
             return "paper", "Slurm gives each run a GPU, and the real data is present"
@@ -115,8 +124,18 @@ class Parameters:
         return [check(name, kind, part) for part in self.several(name)]
 
     def images(self, **changes: Any) -> Images:
-        """A random split tests on 4% of the images, as in the thesis, and any other on 20%."""
+        """A random split tests on 4% of the images, as in Monné's thesis, and any other on 20%.
+
+        A ``folder`` takes the place of the built-in data set, and of its tasks and named sizes.
+        """
         split = changes.get("split", self.split)
+        if self.folder:
+            own = {"split": split, "size": self.given.get("subset", "all")}
+            own |= {k: x for k, x in changes.items() if k not in ("task", "size")}
+            self._folder = self._folder or load_dataset(
+                Path(self.folder), labels=self.labels or None, group=self.group or None
+            )
+            return Images(self._folder, **{"image_size": self.image_size} | own)
         own = {"split": split, "test_share": 0.04 if split in ("random", "unused") else 0.2}
         own |= {"size": self.subset, "image_size": self.image_size}
         return Images(self._data, **own | changes)

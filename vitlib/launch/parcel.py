@@ -10,7 +10,7 @@ import cloudpickle
 
 from vitlib.errors import VitlibError
 from vitlib.files import atomic
-from vitlib.runs.spec import Job
+from vitlib.runs.job import Job
 
 _ALIGNMENT = 64
 

@@ -1,23 +1,22 @@
 """From a condition to its jobs: read the data, draw each seed's split, find the weights."""
 
-from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
-from vitlib.data.catalog import built_in, require_no_namesake
+from vitlib.data.catalog import read_and_tell
 from vitlib.data.corruptions import Corruption
-from vitlib.data.dataset import Dataset
 from vitlib.errors import VitlibError
 from vitlib.files import digest, runs_dir
 from vitlib.models.weights import resolve
 from vitlib.progress import say
-from vitlib.runs.arms import Arm, Network, Transfer
-from vitlib.runs.conditions import Condition, make_job
+from vitlib.runs.arms import Arm, LeNet, Transfer
+from vitlib.runs.conditions import Condition
 from vitlib.runs.frame import load_with_failures
-from vitlib.runs.recipes import Recipe
+from vitlib.runs.job import Job
+from vitlib.runs.modes import MODES
 from vitlib.runs.settings import Settings
-from vitlib.runs.spec import Draw, Job, Learner, Where
-from vitlib.runs.tasks import Task
+from vitlib.runs.tasks.task import Draw, Task
 from vitlib.runs.traces import Trace, agree, network_trace, transform_trace, try_network
+from vitlib.training.recipe import Recipe
 
 
 class Planner:
@@ -25,28 +24,35 @@ class Planner:
 
     def __init__(self, experiment: str, settings: Settings) -> None:
         self.experiment, self.settings = experiment, settings
-        self._told: set[str] = set()
-        self.read, self._resolve = cache(self._read), cache(resolve)
-        # Two of a user's corruptions may compare equal, and yet differ.
-        self.draws = cache(self._draws)
+        self._tell = cache(lambda text: say(text) if settings.train and text else None)  # once each
+        self._read = cache(partial(read_and_tell, data=settings.data, tell=self._tell))
+        self._resolve = cache(resolve)
+        self._draws = cache(self._draw)
 
-    def _draws(self, task: Task, *asked: str) -> list[Draw]:
-        draws = task.draws(self.read, self.settings.seeds)
+    def jobs(self, condition: Condition) -> list[Job]:
+        task, arm, settings = condition.data, self._settled(condition.arm), self.settings
+        draws, asked = self._draws(task, *task.asked.values()), task.asked
+        side, weights = draws[0].image_size, None
+        if isinstance(arm, Transfer) and isinstance(arm.model, str):
+            weights = self._resolve(arm.model, MODES[arm.mode].pretrained).at(side)
+            weights.require_known()
+        elif isinstance(arm, LeNet):
+            arm.check_side(side)
+        traces, epochs = self._traces_of(arm, draws[0]), condition.epochs or settings.epochs
+        recipe = arm.recipe_for(weights, side)
+        return [
+            Job(draw, arm, seed, recipe, epochs, weights, traces, asked, self.experiment, settings)
+            for seed, draw in enumerate(draws)
+        ]
+
+    def _draw(self, task: Task, *asked: str) -> list[Draw]:
+        """``asked`` is for the cache: two of a user's corruptions may compare equal, yet differ."""
+        draws = task.draws(self._read, range(self.settings.seeds))
         for test in task.tests.values():
             if isinstance(test, Corruption):
                 test.require_working(draws[0].image_size)
         self._tell(draws[0].note)
         return draws
-
-    def jobs(self, condition: Condition) -> list[Job]:
-        settings, draws = self.settings, self.draws(condition.data, *condition.data.asked.values())
-        shape = (len(draws[0].data.classes), draws[0].image_size)
-        model = self._settled(condition.arm)
-        arm = model.learner(*shape, condition.epochs or settings.epochs, self._resolve)
-        arm = self._traced(arm, model, draws[0])
-        jobs = (make_job(d, arm, n, self.experiment, settings.profile) for n, d in enumerate(draws))
-        wishes: Where = {"asked": condition.data.asked, "keep_model": settings.keep_models}
-        return [replace(job, **wishes, on_epoch=settings.on_epoch) for job in jobs]
 
     def _settled(self, arm: Arm) -> Arm:
         if not isinstance(arm, Transfer):
@@ -65,23 +71,21 @@ class Planner:
 
         return mixed_precision(settings.device)
 
-    def _traced(self, arm: Learner, model: Arm, draw: Draw) -> Learner:
-        """With the ids of the user's network and transform, once both have been tried."""
-        if isinstance(model, Network):
+    def _traces_of(self, arm: Arm, draw: Draw) -> dict[str, Trace]:
+        """Of the user's network and transform, if any, once both have been tried."""
+        traces = {}
+        if not isinstance(arm, LeNet) and arm.build:
             shape = (len(draw.data.classes), draw.image_size)
-            try_network(model.build, *shape)
-            trace = self._known(network_trace(model.build, *shape, model.version))
-            arm = replace(arm, identity=trace["id"], traces={"network": trace})
-        if isinstance(recipe := model.recipe, Recipe) and recipe.augment is not None:
+            try_network(arm.build, *shape)
+            traces["network"] = network_trace(arm.build, *shape, arm.version)
+        if isinstance(recipe := arm.recipe, Recipe) and recipe.augment is not None:
             side = draw.data.images.native or draw.image_size
-            trace = self._known(transform_trace(recipe.augment, side, recipe.version))
-            fitting = replace(arm.fitting, augment=trace["id"])
-            arm = replace(arm, fitting=fitting, traces=arm.traces | {"augment": trace})
-        return arm
+            traces["augment"] = transform_trace(recipe.augment, side, recipe.version)
+        return {name: self._known(trace) for name, trace in traces.items()}
 
     @cached_property
     def _traces(self) -> list[Trace]:
-        stored = load_with_failures(runs_dir())["traces"]
+        stored = load_with_failures(self.settings.store or runs_dir())["traces"]
         by_id = {trace["id"]: trace for traces in stored for trace in traces.values()}
         return [by_id[key] for key in sorted(by_id)]
 
@@ -91,17 +95,3 @@ class Planner:
             return known
         self._traces.append(trace | {"id": digest(trace)})
         return self._traces[-1]
-
-    def _tell(self, text: str) -> None:
-        if self.settings.train and text and text not in self._told:
-            self._told.add(text)
-            say(text)
-
-    def _read(self, name: str, task: str | None) -> Dataset:
-        data = built_in(name, task, self.settings.data)
-        if data.synthetic and self.settings.data == "auto":
-            require_no_namesake(name)
-        if data.caveat:
-            fetch = f" `vitlib fetch {name}` gets the real one." if data.synthetic else ""
-            self._tell(f"Data: {data.caveat}.{fetch}")
-        return data

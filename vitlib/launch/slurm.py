@@ -21,8 +21,8 @@ from vitlib.files import locked, write_text
 from vitlib.launch.local import disk_errors, watch, work
 from vitlib.launch.parcel import pack, unpack
 from vitlib.progress import say
+from vitlib.runs.job import Job
 from vitlib.runs.settings import Settings
-from vitlib.runs.spec import Job
 from vitlib.runs.store import Store
 
 _LOGS, _LEDGER = ".slurm", "jobs.json"
@@ -90,14 +90,14 @@ def run_on_slurm(jobs: Sequence[Job], store: Store, settings: Settings) -> None:
     with locked(logs / "lock"):
         tickets = _submit(jobs, store, device, settings, since)
     say(f"Logs are in {logs}. You may stop this command: repeating it reattaches.")
-    ours = {tickets[job.spec.run_id] for job in jobs}
+    ours = {tickets[job.run_id] for job in jobs}
 
     def alive() -> bool:
         queued = _queued()
         return queued is None or bool(queued & ours)
 
     if lost := watch(jobs, store, since, alive, pause=5):
-        lines = [_lost(job, store, logs / f"{tickets[job.spec.run_id]}_0_log.err") for job in lost]
+        lines = [_lost(job, store, logs / f"{tickets[job.run_id]}_0_log.err") for job in lost]
         say(f"These jobs left Slurm without a result; see their logs:{listing(lines)}")
     with locked(logs / "lock"), suppress(VitlibError):
         _still_queued(jobs, store, since)
@@ -111,7 +111,7 @@ def _still_queued(jobs: Sequence[Job], store: Store, since: float) -> dict[str, 
         raise VitlibError("Slurm does not answer `squeue`. Try again when it does.")
     earlier = json.loads(ledger.read_text()) if ledger.exists() else {}
     tickets = {run_id: ticket for run_id, ticket in earlier.items() if ticket in queued}
-    owed = {job.spec.run_id for job in jobs if not store.is_done(job)}  # if only a further test
+    owed = {job.run_id for job in jobs if not store.is_done(job)}  # if only a further test
     done = {run_id for run_id in tickets if store.state(run_id) == "done"} - owed
     if all(run_id in done or store.failed_since(run_id, since) for run_id in tickets):
         for parcel in logs.glob("*.parcel"):
@@ -153,7 +153,7 @@ def _submit(
     """Each run's Slurm job id. Runs that are still queued from an earlier command keep theirs."""
     logs = store.root / _LOGS
     tickets = _still_queued(jobs, store, since)
-    new = [job for job in jobs if job.spec.run_id not in tickets]
+    new = [job for job in jobs if job.run_id not in tickets]
     if len(new) < len(jobs):
         say(f"Reattached to {len(jobs) - len(new)} runs in Slurm's queue.")
     executor = submitit.SlurmExecutor(logs, max_num_timeout=100)
@@ -173,7 +173,7 @@ def _submit(
             raise VitlibError(
                 f"Slurm refused the jobs; check the slurm_ options. {error}"
             ) from None
-        tickets |= {job.spec.run_id: ticket.job_id for job, ticket in zip(batch, sent, strict=True)}
+        tickets |= {job.run_id: ticket.job_id for job, ticket in zip(batch, sent, strict=True)}
         write_text(logs / _LEDGER, json.dumps(tickets))
         say(f"Submitted {len(batch)} runs as Slurm job {sent[0].job_id.partition('_')[0]}.")
     return tickets

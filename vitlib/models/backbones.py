@@ -1,272 +1,221 @@
-"""timm and transformers backbones behind one interface: uint8 images in, features out."""
+"""Backbones behind one interface: N×3×H×W floats from 0 to 1 in, N×D features out.
+
+The *readout* says how a backbone's last positions become one vector:
+
+    default   what the backbone itself offers to a classifier
+    token     its class token                                     D values
+    mean      the mean over the positions                         D values
+    grid      the means of 2×2 cells, which keep where a thing is 4·D values
+"""
 
 import inspect
-import logging
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vitlib.errors import VitlibError
-from vitlib.models.weights import BGR, POOLING, SIDE, Weights
+from vitlib.data.tensors import resize
+from vitlib.errors import VitlibError, listing
+from vitlib.models import checkpoints
+from vitlib.models.borrowed import borrowing
+from vitlib.models.placement import AsBuilt, layout
+from vitlib.models.weights import BGR, POOLING, SIDE, Weights, resolve
+from vitlib.seeding import keeping_rng_states, seed_all
 
-_LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as in Pillow
 # transformers models that have no pooled output, and whose first token is a class token.
 _CLASS_TOKEN = ("vit", "deit", "vit_mae", "vit_msn", "pvt")
+Source = str | Weights | Callable[[], nn.Module]
+Positions = tuple[Tensor | None, Tensor]  # the class token N×D if there is one, and a map N×D×H×W
 
 
-# What a checkpoint may hold in vain: its old classifiers, and what only its pretraining used.
-_SPARE = re.compile(
-    r"^(head|fc\.|pre_logits|last_linear|logits)|classif|aux|mask_token|position_i(ds|ndex)$"
-    r"|attn_mask$|num_batches_tracked$",
-    re.IGNORECASE,
-)
+class Encoder(nn.Module):
+    """What every backbone shares: its readout, and a trial that finds its ``width``."""
+
+    width: int
+    # Names its features in the cache. Only for whoever knows that its weights will not change.
+    revision = ""
+
+    def __init__(self, name: str, image_size: int, readout: str) -> None:
+        super().__init__()
+        self.name, self.image_size, self.readout = name, image_size, readout
+
+    def pooled(self, images: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def positions(self, images: Tensor) -> Positions:
+        raise NotImplementedError
+
+    def readouts(self, images: Tensor) -> dict[str, Tensor]:
+        """All that the backbone has, apart from the default, from one pass."""
+        token, maps = self.positions(images)
+        cells = functional.adaptive_avg_pool2d(maps, 2)  # N×D×2×2; an odd side shares its middle
+        spatial = {"mean": maps.mean((2, 3)), "grid": cells.flatten(1)}
+        return spatial if token is None else spatial | {"token": token}
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.readout == "default":
+            return self.pooled(images)
+        return self.readouts(images)[self.readout]
+
+    @torch.no_grad()
+    def _measure_width(self) -> int:
+        """The number of features, once they have proved to be one fixed vector per image."""
+        rng_state = torch.get_rng_state()
+        black = torch.zeros(1, 3, self.image_size, self.image_size)
+        black = black.to(next(self.parameters(), black))
+        if self.readout != "default":
+            token, maps = self.positions(black)
+            if self.readout == "token" and token is None:
+                raise ValueError("it has no class token; its readouts are 'mean' and 'grid'")
+            if self.readout == "grid" and min(maps.shape[2:]) < 2:
+                raise ValueError("its last layer has one position, too few for the readout 'grid'")
+        features = self(black)
+        if features.ndim != 2 or len(features) != 1:
+            raise ValueError("it does not pool its features into one vector per image")
+        if not torch.equal(rng_state, torch.get_rng_state()):
+            raise ValueError("its features are random, even in evaluation")
+        return features.shape[1]
 
 
-def layout(device: torch.device) -> torch.memory_format:
-    """Channels-last where it is faster. On MPS, BatchNorm's gradients are wrong in it."""
-    return torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
+def _as_positions(output: Tensor, registers: int = 0) -> Positions:
+    """Of a map, or of N×T×D tokens: a class token and ``registers``, if any, and then a square."""
+    if output.ndim == 4:
+        return None, output
+    if output.ndim != 3:
+        raise ValueError("it gives only pooled features, so leave out readout")
+    side = math.isqrt(output.shape[1] - registers)
+    maps = output[:, -(side**2) :].mT.unflatten(2, (side, side))  # N×D×side×side
+    return output[:, 0] if output.shape[1] > side**2 else None, maps
 
 
-def planes(images: Tensor, side: int, gray: bool) -> Tensor:
-    """N×H×W×3 uint8 images as N×C×side×side floats from 0 to 255. Gray ones have one channel."""
-    x = images.permute(0, 3, 1, 2).float()  # channels-last, as it lies in memory
-    if gray:
-        x = (x * x.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True)
-    if x.shape[2:] != (side, side):
-        shrinks = max(x.shape[2:]) > side
-        x = functional.interpolate(x, side, mode="bicubic", antialias=shrinks).clamp(0, 255)
-    return x
-
-
-class Backbone(nn.Module):
-    """Maps N×H×W×3 uint8 images to N×D features. Its preprocessing travels with it."""
+class Backbone(Encoder):
+    """A timm or transformers model. It resizes and normalises its images itself."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, weights: Weights, image_size: int, gray: bool = False) -> None:
-        super().__init__()
-        self.name, self.image_size, self.gray = weights.name, image_size, gray
+    def __init__(self, weights: Weights, image_size: int, readout: str = "default") -> None:
+        super().__init__(weights.name, image_size, readout)
         self.weights, self._side = weights, weights.config.get(SIDE, image_size)
         self.is_timm = weights.library == "timm"
-        self._bgr = weights.config.get(BGR, False)
-        self._pooling = weights.config.get(POOLING)
-        # A saved model, which has no revision, keeps the features that its head was trained on.
-        self._saved = not weights.revision
         self.register_buffer("mean", 255 * torch.tensor(weights.mean).view(-1, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(weights.std).view(-1, 1, 1))
+        self.net: Any
         try:
-            built = _timm(weights, self._side) if self.is_timm else _transformers(weights)
-            self.net, self.unused = built  # what its file holds, apart from heads, in vain
+            self.net, self.unused = checkpoints.build(weights, self._side)
             resizes = "interpolate_pos_encoding" in inspect.signature(self.net.forward).parameters
             self._arguments = {"interpolate_pos_encoding": True} if resizes else {}
-            self.net.register_load_state_dict_post_hook(_forget)
-            self.width = self.eval()._probe()
+            self.width = self.eval()._measure_width()
         except Exception as error:  # both libraries raise many kinds
             raise VitlibError(
                 f"Cannot use the model {weights.name} at {image_size} px: {error}\n"
                 "Check its files, or choose another model or image_size."
             ) from error
 
-    @torch.no_grad()
-    def _probe(self) -> int:
-        """The number of features, once they have proved to be one fixed vector per image."""
-        chance = torch.get_rng_state()
-        features = self(torch.zeros(1, self.image_size, self.image_size, 3, dtype=torch.uint8))
-        if features.ndim != 2:
-            raise ValueError("it does not pool its features into one vector per image")
-        if not torch.equal(chance, torch.get_rng_state()):
-            raise ValueError("its features are random, even in evaluation")
-        return features.shape[1]
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.features(self.normalised(images))
-
     def normalised(self, images: Tensor) -> Tensor:
-        x = (planes(images, self._side, self.gray) - self.mean) / self.std
-        return (x.flip(1) if self._bgr else x).contiguous(memory_format=layout(x.device))
+        x = (resize(255 * images, self._side) - self.mean) / self.std
+        x = x.flip(1) if self.weights.config.get(BGR) else x
+        return x.contiguous(memory_format=layout(x.device))
 
-    def features(self, x: Tensor) -> Tensor:
-        return self.net(x) if self.is_timm else self._pooled(x)
-
-    def _pooled(self, x: Tensor) -> Tensor:
-        """What a transformers model offers as its summary, or else what its classifier takes."""
-        config: Any = self.net.config
-        arguments: dict[str, Any] = dict(self._arguments)
-        if config.model_type == "vit_mae":  # it sorts its patches by this, or else at random
-            patches = torch.arange((self._side // config.patch_size) ** 2, device=x.device)
-            arguments["noise"] = patches.expand(x.shape[0], -1)
-        output = self.net(pixel_values=x, **arguments)
-        if self._pooling == "cls_token_value":
+    def pooled(self, images: Tensor) -> Tensor:
+        """What the model offers as its summary, or else what its own classifier takes."""
+        if self.is_timm:
+            return self.net(self.normalised(images))
+        output, pooling = self._output(images), self.weights.config.get(POOLING)
+        if pooling == "cls_token_value":
             return output.cls_token_value[:, 0]
-        if self._pooling == "mean":
+        if pooling == "mean":
             last = output.last_hidden_state
             return last.mean((2, 3) if last.ndim == 4 else 1)
         if (pooled := getattr(output, "pooler_output", None)) is not None:
             return pooled.flatten(1)
-        if config.model_type not in _CLASS_TOKEN and not self._saved:
-            raise ValueError(f"a {config.model_type} model has no pooled features to classify")
+        # A saved model, which has no revision, keeps the features that its head was trained on.
+        if (kind := self.net.config.model_type) not in _CLASS_TOKEN and self.weights.revision:
+            raise ValueError(f"a {kind} model has no pooled features to classify")
         return output.last_hidden_state[:, 0]
 
+    def positions(self, images: Tensor) -> Positions:
+        if not self.is_timm:
+            registers = getattr(self.net.config, "num_register_tokens", 0)
+            return _as_positions(self._output(images).last_hidden_state, registers)
+        last = self.net.forward_features(self.normalised(images))
+        if getattr(self.net, "output_fmt", "") == "NHWC":  # Swin and its kin
+            last = last.permute(0, 3, 1, 2)
+        token, maps = _as_positions(last, getattr(self.net, "num_prefix_tokens", 0))
+        return token if getattr(self.net, "has_class_token", True) else None, maps
 
-def logits_in(output: Any) -> Tensor:
-    """A network may give more: as transformers' do, or a tuple that begins with the logits."""
-    if isinstance(output, Mapping):
-        output = output.get("logits", output)
-    output = getattr(output, "logits", output)
-    if not isinstance(output := output[0] if isinstance(output, tuple | list) else output, Tensor):
-        raise VitlibError(f"The network must give its logits, and gave a {type(output).__name__}.")
-    return output
+    def _output(self, images: Tensor) -> Any:
+        config = self.net.config
+        arguments: dict[str, Any] = dict(self._arguments)
+        if config.model_type == "vit_mae":  # it sorts its patches by this, or else at random
+            patches = torch.arange((self._side // config.patch_size) ** 2, device=images.device)
+            arguments["noise"] = patches.expand(images.shape[0], -1)
+        return self.net(pixel_values=self.normalised(images), **arguments)
 
 
-class Plain(nn.Module):
-    """Gives N×H×W×3 uint8 images to a network that takes N×3×S×S floats from 0 to 1.
+class CustomBackbone(Encoder):
+    """Any module from N×3×S×S floats to N×D features, N×T×D tokens or an N×D×H×W map."""
 
-    For a LeNet, ``lenet`` holds the arguments with which ``models.lenet.lenet`` builds it again.
+    def __init__(self, net: nn.Module, name: str, image_size: int, readout: str) -> None:
+        super().__init__(name, image_size, readout)
+        self.net = AsBuilt(net)
+        try:
+            self.width = self.eval()._measure_width()
+        except Exception as error:  # whatever a user's code raises
+            cause = f"{error!s:.300}".rstrip(".")
+            raise VitlibError(
+                f"Cannot use the backbone {name} on N×3×{image_size}×{image_size} floats: {cause}."
+            ) from error
+
+    def _output(self, images: Tensor) -> Tensor:
+        if images.shape[2:] != (self.image_size, self.image_size):
+            images = resize(255 * images, self.image_size) / 255
+        return self.net(images)
+
+    def pooled(self, images: Tensor) -> Tensor:
+        if (output := self._output(images)).ndim <= 2:
+            return output
+        token, maps = _as_positions(output)
+        return maps.mean((2, 3)) if token is None else token
+
+    def positions(self, images: Tensor) -> Positions:
+        return _as_positions(self._output(images))
+
+
+@keeping_rng_states()
+def load_backbone(
+    model: Source, image_size: int, readout: str = "default", pretrained: bool = True
+) -> Encoder:
+    """From a name that ``resolve`` knows, or from a function that returns a module.
+
+    The function is called under a fixed seed, so that it gives one backbone and not one per call.
     """
-
-    def __init__(
-        self, net: nn.Module, name: str, image_size: int, gray: bool = False, lenet: Any = None
-    ) -> None:
-        super().__init__()
-        self.net, self.name, self.image_size, self.gray = net, name, image_size, gray
-        self.lenet = lenet
-
-    def forward(self, images: Tensor) -> Tensor:
-        x = planes(images, self.image_size, self.gray)
-        return logits_in(self.net(x.expand(-1, 3, -1, -1).contiguous() / 255))
-
-
-class Head(nn.Module):
-    """A linear classifier, after a fixed shift and scale of the features."""
-
-    centre: Tensor
-    scale: Tensor
-
-    def __init__(self, width: int, classes: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(width, classes)
-        self.register_buffer("centre", torch.zeros(width))
-        self.register_buffer("scale", torch.ones(()))
-
-    def standardise(self, features: Tensor) -> None:
-        """Give these features zero mean and unit mean length, so one rate suits any backbone."""
-        self.centre.copy_(features.mean(0))
-        self.scale.copy_(1 / (features - self.centre).norm(dim=1).mean().clamp_min(1e-6))
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self.linear((features - self.centre) * self.scale)
-
-
-class Classifier(nn.Module):
-    def __init__(self, backbone: Backbone, head: Head) -> None:
-        super().__init__()
-        self.backbone, self.head = backbone, head
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.backbone(images))
-
-
-def _forget(net: nn.Module, _: object) -> None:
-    """LeViT and its kin cache their attention's biases, until they next enter training mode."""
-    training = net.training
-    net.train().train(training)
-
-
-def _timm(weights: Weights, image_size: int) -> tuple[nn.Module, list[str]]:
-    import timm
-
-    architecture = weights.config["architecture"]
-    options: dict[str, Any] = {**weights.config.get("model_args", {}), "num_classes": 0}
-    default = timm.models.get_pretrained_cfg(architecture)
-    if default is not None and default.fixed_input_size:
-        options["img_size"] = image_size
-    if weights.file is not None:
-        # With any number of classes but our 0, timm drops the file's classifier if it has one.
-        overlay = {"file": str(weights.file), "custom_load": False, "num_classes": 1}
-        with _mismatch_in_timm() as mismatch:
-            net = timm.create_model(architecture, True, pretrained_cfg_overlay=overlay, **options)
-        # One that starts at a constant, such as the norm after a new pooling, does no harm.
-        missing = mismatch["Missing"]
-        _require([n for n, p in net.named_parameters() if n in missing and p.min() < p.max()])
-        return net, [name for name in sorted(mismatch["Unexpected"]) if not _SPARE.search(name)]
-    if timm.models.is_model_in_modules(architecture, ["resnet"]):
-        options["zero_init_last"] = False  # torchvision's initialisation
-    return timm.create_model(architecture, **options), []
+    if callable(model):
+        seed_all(0, gpus=False)
+        if not isinstance(net := model(), nn.Module):
+            raise VitlibError(f"A backbone is a torch.nn.Module, not a {type(net).__name__}.")
+        return CustomBackbone(net, type(net).__name__, image_size, readout)
+    weights = resolve(model, pretrained).at(image_size) if isinstance(model, str) else model
+    weights.require_known()
+    backbone = Backbone(weights, image_size, readout)
+    if backbone.unused:
+        raise VitlibError(
+            f"{weights.name} holds weights that its network does not use, so it is not the model "
+            f"that was trained:{listing(backbone.unused, 5)}\nState in its config.json how it was "
+            "built (for timm, in model_args), or use a Network."
+        )
+    return backbone
 
 
 @contextmanager
-def _mismatch_in_timm() -> Iterator[dict[str, set[str]]]:
-    """The weights that a file lacks, and those that it has to spare. timm tells only its log."""
-    names: dict[str, set[str]] = {"Missing": set(), "Unexpected": set()}
-
-    def note(record: logging.LogRecord) -> bool:
-        if found := re.match(r"(Missing|Unexpected) keys \((.*?)\)", record.getMessage()):
-            names[found[1]].update(found[2].split(", "))
-        return False
-
-    log = logging.getLogger("timm.models._builder")
-    level = log.level
-    log.setLevel(logging.INFO)
-    log.addFilter(note)
-    try:
-        yield names
-    finally:
-        log.removeFilter(note)
-        log.setLevel(level)
-
-
-def _require(missing: list[str]) -> None:
-    if missing:
-        raise ValueError(f"its file lacks {len(missing)} weights, such as {missing[0]}")
-
-
-def _transformers(weights: Weights) -> tuple[nn.Module, list[str]]:
-    if weights.file is None:
-        kind, config, options = _architecture(weights)
-        return kind(config, **options).float(), []
-    net, report = from_checkpoint(weights)
-    # BEiT's norm after pooling starts at a constant, and self-supervised checkpoints have none.
-    # Swin's index of positions is computed, and only some releases write it.
-    fixed = re.compile(r"^pooler\.layernorm\.|position_index$")
-    _require(sorted(name for name in report["missing_keys"] if not fixed.search(name)))
-    # A checkpoint may hold more than a backbone, such as a decoder or a tower for text.
-    prefix = re.compile(rf"^({net.base_model_prefix}\.|vision_model\.)*")
-    parts = {prefix.sub("", name).partition(".")[0] for name in net.state_dict()}
-    inside = (x for x in report["unexpected_keys"] if prefix.sub("", x).partition(".")[0] in parts)
-    return net, sorted(name for name in inside if not _SPARE.search(name))
-
-
-def from_checkpoint(weights: Weights, state: dict[str, Tensor] | None = None) -> tuple[Any, Any]:
-    """A transformers model from ``state`` or else its file, and the report on what was missing."""
-    kind, config, options = _architecture(weights)
-    return kind.from_pretrained(
-        weights.file.parent if weights.file and state is None else None,
-        state_dict=state,
-        config=config,
-        dtype=torch.float32,
-        use_kernels=False,  # or a GPU runs code from the Hub, which no run's id records
-        output_loading_info=True,
-        **options,
-    )
-
-
-def _architecture(weights: Weights) -> tuple[Any, Any, dict[str, bool]]:
-    """A transformers model's class, its config and its further arguments."""
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    config = transformers.AutoConfig.for_model(**weights.config)
-    config = getattr(config, "vision_config", config)
-    # ViT's pooler is a dense layer that classification checkpoints leave untrained.
-    drops_pooler = config.model_type in ("vit", "deit")
-    options = {"add_pooling_layer": False} if drops_pooler else {}
-    if weights.config.get(POOLING) == "pooler":
-        options["add_pooling_layer"] = True
-    return transformers.MODEL_MAPPING[type(config)], config, options
+def private_backbone(model: Source, image_size: int, readout: str = "default") -> Iterator[Encoder]:
+    """One that no user holds, so its name stands for its weights. A user's is only borrowed."""
+    with borrowing(model, image_size) if callable(model) else nullcontext(model) as source:
+        backbone = load_backbone(source, image_size, readout)
+        if isinstance(backbone, Backbone):
+            backbone.revision = backbone.weights.revision
+        yield backbone

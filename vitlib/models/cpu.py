@@ -5,6 +5,7 @@ import platform
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,7 @@ _PRODUCTS = re.compile(
     r"linear|conv(_transpose)?\dd|(__)?matmul(__)?|(add|b|baddb)?mm|einsum"
     r"|scaled_dot_product_attention|multi_head_attention_forward"
 )
+_reusing = ContextVar("reusing", default=False)
 
 
 class AsConvolutions(TorchFunctionMode):
@@ -92,15 +94,17 @@ def reusing_memory(device: torch.device) -> Iterator[None]:
     By default it returns each large block to the system, and a fifth of a CPU's training step then
     goes to faulting the same pages in again.
     """
-    if device.type != "cpu" or platform.libc_ver()[0] != "glibc":
+    if device.type != "cpu" or _reusing.get() or platform.libc_ver()[0] != "glibc":
         yield
         return
     libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
     libc.mallopt(mmap_threshold, 2**30)
     libc.mallopt(trim_threshold, 2**31 - 1)
+    outermost = _reusing.set(True)
     try:
         yield
     finally:  # back to the values at which glibc settles by itself
+        _reusing.reset(outermost)
         libc.mallopt(mmap_threshold, 32 * 2**20)
         libc.mallopt(trim_threshold, 64 * 2**20)
         libc.malloc_trim(0)

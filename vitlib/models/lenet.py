@@ -1,4 +1,4 @@
-"""LeNet, with convolutions or with attention in their place."""
+"""LeNet (LeCun et al., 1998), with convolutions or with attention in their place."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -30,7 +30,7 @@ class _Uniform(Mha2d):
 
 
 class Layers(nn.Sequential):
-    """LeNet's layers, for images from 0 to 1."""
+    """LeNet's layers: N×3×S×S floats from 0 to 1 to N×classes logits."""
 
     arguments: dict[str, Any]  # with which `lenet` builds them again
 
@@ -39,7 +39,7 @@ class Layers(nn.Sequential):
 
 
 def lenet(layer: str, side: int, options: Mapping[str, Any], classes: int = 10) -> Layers:
-    """``layer`` is Conv2d or Mha2d; ``options`` are those of ``runs.arms.LeNet``."""
+    """``layer`` is Conv2d or Mha2d, and ``options`` are the other settings of ``vitlib.LeNet``."""
     arguments = {"layer": layer, "side": side, "options": dict(options), "classes": classes}
     depth = options["depth"]
     kernel, widths = (3, [16] * depth) if depth else (5, [options["first_width"], 16])

@@ -1,4 +1,7 @@
-"""Collé's layer: multi-head attention with the signature of a convolution."""
+"""Multi-head attention with the signature of a convolution.
+
+The layer is from Collé's thesis. Attention: Vaswani et al. (2017), arxiv.org/abs/1706.03762
+"""
 
 from typing import Any
 
@@ -110,7 +113,7 @@ class Mha2d(nn.Module):
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
-        """As ``nn.MultiheadAttention``, which the thesis used."""
+        """As ``nn.MultiheadAttention``."""
         bound = (6 / (self.qkv.weight[0].numel() + self.out_channels)) ** 0.5
         self.qkv.weight.uniform_(-bound, bound)
         for layer in (self.project, self.shortcut, self.norm):

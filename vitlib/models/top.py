@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vitlib.errors import VitlibError
-from vitlib.models.backbones import Backbone, layout
+from vitlib.models.backbones import Encoder
+from vitlib.models.placement import layout
 
 _VIT = (r"(layers|encoder\.layer)\.\d+", "layernorm")
 # By the network's class: the names of its blocks, and of what lies between and after them.
@@ -35,11 +36,12 @@ class _Reached(Exception):
 class Top(nn.Module):
     """Maps ``below(images)`` to the backbone's features, with the backbone's own modules."""
 
-    def __init__(self, backbone: Backbone) -> None:
+    def __init__(self, backbone: Encoder) -> None:
         super().__init__()
         net: Any = backbone.net
         kind = type(net).__name__
-        if kind not in _LAYOUTS or getattr(net, "attn_pool", None) is not None:
+        pools_plainly = backbone.readout == "default" and getattr(net, "attn_pool", None) is None
+        if kind not in _LAYOUTS or not pools_plainly:
             raise VitlibError(
                 f"The arm `top` cannot cut the model {backbone.name} ({kind}). It takes ViT, DeiT, "
                 "DINOv2 and ResNet, and timm's ConvNeXt, Swin, EfficientNet and RegNet. Choose "
@@ -59,12 +61,12 @@ class Top(nn.Module):
         self._whole = (backbone,)  # in a tuple, so that the lower layers are not our parameters
 
     def below(self, images: Tensor) -> Tensor:
-        """What the frozen layers make of uint8 images."""
+        """What the frozen layers make of N×3×H×W images: N×T×D tokens, or a map."""
 
         def stop(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
             raise _Reached(inputs[0])
 
-        (backbone,) = self._whole
+        backbone: Any = self._whole[0]
         try:
             with backbone.net.get_submodule(self.first).register_forward_pre_hook(stop):
                 backbone(images)

@@ -6,12 +6,13 @@ import re
 import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from vitlib.data.cache import file_keys
 from vitlib.errors import VitlibError
 from vitlib.files import digest
 
+Readout = Literal["default", "token", "mean", "grid"]  # `backbones` explains them
 # Our own keys in a config. There they enter the revision and the saved model.
 POOLING, BGR, SIDE = "vitlib_pooling", "vitlib_bgr", "vitlib_side"
 # Families that have a patch_size, but pad the image to it or begin with overlapping convolutions.

@@ -9,7 +9,7 @@ import pandas as pd
 
 from vitlib.analysis.pooled import Estimate, Gap
 from vitlib.own.check.audit import Audit
-from vitlib.own.design import Candidate, Design
+from vitlib.own.design import PROBE, Design, answers_to
 from vitlib.own.holdout import Tested
 from vitlib.own.scores import Guesses, Scored, majority_baseline, ranked, score
 
@@ -66,7 +66,7 @@ class Compared:
     @property
     def stepped(self) -> list[Scored]:
         """The arms that were trained in epochs."""
-        return [scored for scored in self.arms if not self.design.is_logistic(scored.arm)]
+        return [scored for scored in self.arms if scored.arm.recipe != PROBE]
 
     @cached_property
     def coverage(self) -> dict[float, tuple[float, Estimate]]:
@@ -87,18 +87,6 @@ class Compared:
         label = np.argmax(((1 - recalls) * counts + 1) / (counts + 2) / counts)  # Laplace's rule
         return self.found.dataset.classes[label], recalls[label]
 
-    def learning_curves(self) -> dict[str, list[tuple[float, Estimate]]]:
-        """Each arm's score, from few training images to all."""
-        design = self.design
-        return {
-            scored.name: [
-                (point.runs["n_train"].mean(), point.accuracy(design.balanced))
-                for share in sorted(design.shares)
-                if (point := score(design, scored.arm, self.runs, share))
-            ]
-            for scored in self.arms
-        }
-
 
 def apart(a: Estimate, b: Estimate) -> tuple[float, bool]:
     """The gap between shares of different images, and whether Newcombe's interval leaves out 0."""
@@ -110,12 +98,13 @@ def apart(a: Estimate, b: Estimate) -> tuple[float, bool]:
 def gather(
     found: Audit,
     design: Design,
-    arms: list[Candidate],
     runs: pd.DataFrame,
     keep: str | None,
     grouped: bool,
 ) -> Compared | None:
     """None if no arm that may be kept has finished."""
-    scored = ranked([done for arm in arms if (done := score(design, arm, runs))], design.balanced)
-    allowed = [done for done in scored if not keep or done.arm.answers_to(keep)]
+    scored = ranked(
+        [done for arm in design.arms if (done := score(design, arm, runs))], design.balanced
+    )
+    allowed = [done for done in scored if not keep or answers_to(done.arm, keep)]
     return Compared(found, design, runs, scored, allowed[0], grouped) if allowed else None

@@ -14,13 +14,13 @@ from vitlib.errors import VitlibError, check_choice
 from vitlib.files import cache_dir, write_text
 from vitlib.inputs.folder import read_folder
 from vitlib.inputs.sheet import Labelling, Labels
-from vitlib.launch.experiment import prepare, require_finished
-from vitlib.launch.local import disk_errors, run_locally, unfinished
+from vitlib.launch.experiment import require_finished
+from vitlib.launch.local import disk_errors
 from vitlib.launch.options import checked, items, modes
 from vitlib.own import destination
 from vitlib.own.check.audit import audit, require_outside
 from vitlib.own.compared import Compared, gather
-from vitlib.own.design import Design, choose_arms
+from vitlib.own.design import Design, Folds, choose_arms
 from vitlib.own.holdout import Holdout, check_holdout, read_holdout
 from vitlib.own.page import report
 from vitlib.own.scores import results_table, review_table
@@ -28,7 +28,7 @@ from vitlib.progress import say
 from vitlib.report.export import to_csv
 from vitlib.runs.frame import load_with_failures
 from vitlib.runs.profiles import TRANSFER
-from vitlib.runs.store import Store
+from vitlib.runs.settings import Settings
 
 PathLike = str | os.PathLike[str]
 VIT, CNN = TRANSFER["quick"]["vit"], TRANSFER["quick"]["cnn"]
@@ -123,63 +123,56 @@ def compare(
     data = found.dataset
     assert data.groups is not None
     parts = splits.folds(data.labels, data.groups, options["folds"])
-    planned = choose_arms(chosen_modes, vit, cnn, models, keep)
+    further = items("models", models) if models else []
+    backbones = [(vit, "ViT"), (cnn, "CNN"), *((name, "") for name in further)]
+    planned = choose_arms(chosen_modes, options["recipe"], backbones, keep)
     if not target:
         target = destination.default_folder(root, data.fingerprint)
         destination.require_free(target, sheets)
     destination.claim(target, root)
 
     changed |= {"labels": labelling.given, "test_labels": test_labelling.given, "out": target}
-    changed |= {"test": test_root or (), "models": items("models", models) if models else ()}
+    changed |= {"test": test_root or (), "models": further}
     changed |= {"arms": ",".join(chosen_modes)} if "arms" in changed else {}
     changed["model"] = changed.pop("models")
 
-    from vitlib.models.precision import faithfully
-    from vitlib.training.chance import callers_chance
-    from vitlib.training.device import choose_devices, mixed_precision
-
-    store, devices = Store(target), choose_devices(device)
-    design = Design(data, parts, options, metric == "balanced", recipe == "tuned", learning_curve)
-    design = replace(design, mixed=mixed_precision(device)).continuing(planned, store)
-    jobs = [job for arm in planned for share in design.shares for job in design.jobs(arm, share)]
-    if todo := unfinished(jobs, store):
-        prepare(todo)
-        run_locally(todo, store, devices)
-    runs = load_with_failures(target, only={job.spec.run_id for job in jobs})
-    compared = gather(found, design, planned, runs, keep, grouped=bool(group))
-    if compared is None:
-        require_finished(jobs, store)
+    task = Folds(
+        data,
+        parts,
+        options["image_size"],
+        {"class_weights": metric} if metric == "balanced" else {},
+    )
+    settings = Settings(
+        len(parts), options["epochs"], device=device, store=target, profile="compare"
+    )
+    design = Design(task, planned, settings, (1.0, 0.125, 0.25, 0.5) if learning_curve else (1.0,))
+    experiment = design.experiment
+    experiment.run()
+    runs = load_with_failures(target, only=experiment.run_ids)
+    if (compared := gather(found, design, runs, keep, grouped=bool(group))) is None:
+        require_finished(experiment.jobs, experiment.store)
     assert compared is not None
-    with disk_errors(), callers_chance(), faithfully():
-        result = _conclude(compared, holdout, devices[0], root, changed)
+    result = _conclude(compared, holdout, root, changed)
     say(f"\n{result.verdict}\n\nReport: {result.report}")
-    require_finished(jobs, store)
+    require_finished(experiment.jobs, experiment.store)
     return result
 
 
 def _conclude(
-    compared: Compared, holdout: Holdout | None, device: str, root: Path, given: dict[str, Any]
+    compared: Compared, holdout: Holdout | None, root: Path, given: dict[str, Any]
 ) -> Comparison:
-    import torch
-
     from vitlib.own.final import SCRATCH, train_final, try_on
     from vitlib.own.page.heat_maps import heat_maps
     from vitlib.saved.export import renew_exports
-    from vitlib.saved.model import save_model
+    from vitlib.saved.files import save_model
+    from vitlib.training.device import keeping_all_rng_states
 
     found, kept, out = compared.found, compared.kept, given["out"]
     job, results = compared.design.final_job(kept.arm), results_table(compared.arms)
     say(f"Preparing the model to keep: {kept.name}")
-    with destination.together(out) as staged:
-        model = train_final(
-            job,
-            out,
-            torch.device(device),
-            kept.temperature,
-            found.scale,
-            compared.design.shares_of_classes,
-        )
-        save_model(staged / destination.MODEL, model, job.spec.run_id)
+    with disk_errors(), keeping_all_rng_states(), destination.together(out) as staged:
+        model = train_final(job, compared, out)
+        save_model(staged / destination.MODEL, model, job.run_id)
         if holdout:
             compared = replace(compared, tested=try_on(holdout, compared, model, out))
         page = report.page(compared, heat_maps(compared, model, out), root, given)

@@ -1,7 +1,8 @@
-"""The runs of a comparison: its arms, and each arm's jobs."""
+"""A comparison as an ``Experiment``: its task is the folds, and its arms are ``Transfer``."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,119 +10,115 @@ import numpy as np
 from vitlib.data.dataset import Dataset
 from vitlib.data.splits import Split, shrink
 from vitlib.errors import VitlibError, listing
+from vitlib.launch.experiment import Experiment
 from vitlib.launch.options import items
-from vitlib.models.weights import Weights, resolve
+from vitlib.models.weights import resolve
 from vitlib.runs.arms import Transfer, kind_of
-from vitlib.runs.conditions import make_job
+from vitlib.runs.conditions import Condition
+from vitlib.runs.job import Job
 from vitlib.runs.modes import MODES
-from vitlib.runs.spec import Draw, Job
-from vitlib.runs.store import Store
+from vitlib.runs.settings import Settings
+from vitlib.runs.tasks.task import Draw, Read, Task
+from vitlib.training.recipe import Recipe
+
+PROBE = Recipe("probe")
 
 
-@dataclass(frozen=True)
-class Candidate:
-    family: str
-    mode: str
-    weights: Weights
-    given: str  # the backbone, as the user named it
+@dataclass(frozen=True, eq=False)
+class Folds(Task):
+    """Each seed is one of ``splits``."""
 
-    @property
-    def backbone(self) -> str:
-        return self.weights.name.rpartition("/")[2]
+    data: Dataset
+    splits: list[Split]
+    image_size: int
+    options: dict[str, Any] = field(default_factory=dict)
+    tests: Mapping[str, Any] = field(default_factory=dict)
 
-    @property
-    def label(self) -> str:
-        return f"{self.family} {self.mode} ({self.backbone})"
-
-    def answers_to(self, keep: str) -> bool:
-        """``keep`` is the arm's label, or any of its family, mode and backbone, with commas."""
-        names = (self.label, self.family, self.mode, self.backbone, self.weights.name, self.given)
-        known = {name.casefold() for name in names}
-        return all(part.casefold() in known for part in items("keep", keep))
+    def draws(self, read: Read, seeds: Sequence[int]) -> list[Draw]:
+        data, share = self.data, round(1 / len(self.splits), 4)
+        shared = (data.fingerprint, "folds", share, f"{len(data):,} images", self.image_size)
+        return [
+            Draw(data, split, *shared, options=self.options, groups=data.groups, keeps_logits=True)
+            for split in self.splits
+        ]
 
 
 def choose_arms(
-    modes: list[str], vit: str, cnn: str, models: str | Sequence[str], keep: str | None
-) -> list[Candidate]:
-    backbones = [("ViT", vit), ("CNN", cnn)]
-    backbones += [
-        (kind_of(resolve(name)), name) for name in (items("models", models) if models else ())
-    ]
+    modes: list[str], recipe: Any, backbones: Sequence[tuple[str, str]], keep: str | None
+) -> list[Transfer]:
+    """``backbones`` are names with their families; an empty family is looked up."""
+    named = [(name, family or kind_of(name)) for name, family in backbones]
     arms = [
-        Candidate(family, mode, resolve(name, MODES[mode].pretrained), name)
+        Transfer(name, family, mode, PROBE if (mode, recipe) == ("frozen", "tuned") else recipe)
         for mode in modes
-        for family, name in backbones
+        for name, family in named
     ]
-    if keep and not any(arm.answers_to(keep) for arm in arms):
+    if keep and not any(answers_to(arm, keep) for arm in arms):
         raise VitlibError(
             f"--keep {keep} fits no model of this comparison. Give a family, a mode or a backbone, "
-            f"or several with commas, as in cnn,frozen:{listing(arm.label for arm in arms)}"
+            f"or several with commas, as in cnn,frozen:{listing(map(label, arms))}"
         )
-    return list({(arm.family, arm.mode, arm.weights.revision): arm for arm in arms}.values())
+    return list({(x.family, x.mode, weights_of(x).revision): x for x in arms}.values())
+
+
+def weights_of(arm: Transfer) -> Any:
+    return resolve(str(arm.model), MODES[arm.mode].pretrained)
+
+
+def label(arm: Transfer) -> str:
+    return f"{arm.family} {arm.mode} ({weights_of(arm).name.rpartition('/')[2]})"
+
+
+def answers_to(arm: Transfer, keep: str) -> bool:
+    """``keep`` is the arm's label, or any of its family, mode and backbone, with commas."""
+    name = weights_of(arm).name
+    names = (label(arm), arm.family, arm.mode, name, name.rpartition("/")[2], str(arm.model))
+    return {part.casefold() for part in items("keep", keep)} <= {x.casefold() for x in names}
 
 
 @dataclass(frozen=True)
 class Design:
-    data: Dataset
-    folds: list[Split]
-    options: Mapping[str, Any]
-    balanced: bool
-    logistic: bool  # frozen arms get a logistic regression, and not a head trained in epochs
-    learning_curve: bool
-    mixed: str = "float32"  # the precision in which the devices fine-tune
+    folds: Folds
+    arms: list[Transfer]
+    settings: Settings
+    shares: tuple[float, ...]  # of each fold's training images; several make a learning curve
+
+    @cached_property
+    def experiment(self) -> Experiment:
+        conditions = [self._condition(arm, share) for arm in self.arms for share in self.shares]
+        return Experiment("your_images", conditions, self.settings)
 
     @property
-    def shares(self) -> tuple[float, ...]:
-        return (1.0, 0.125, 0.25, 0.5) if self.learning_curve else (1.0,)
+    def balanced(self) -> bool:
+        return "class_weights" in self.folds.options
 
     @property
     def shares_of_classes(self) -> list[float] | None:
         """Where the heads took all classes for equally common, which a probability must not."""
-        return (np.bincount(self.data.labels) / len(self.data)).tolist() if self.balanced else None
+        labels = self.folds.data.labels
+        return (np.bincount(labels) / len(labels)).tolist() if self.balanced else None
 
-    def continuing(self, arms: list[Candidate], store: Store) -> "Design":
-        """Where the store holds these frozen arms with heads trained in epochs, keep to those."""
-        stepped = replace(self, logistic=False)
-        jobs = (job for arm in arms if self.is_logistic(arm) for job in stepped.jobs(arm))
-        return stepped if any(store.state(job.spec.run_id) == "done" for job in jobs) else self
+    def _condition(self, arm: Transfer, share: float) -> Condition:
+        folds, labels = self.folds, self.folds.data.labels
+        splits = [shrink(_for(arm, split), labels, share) for split in folds.splits]
+        options = {"train_share": share} | folds.options
+        return Condition(replace(folds, splits=splits, options=options), arm)
 
-    def is_logistic(self, arm: Candidate) -> bool:
-        return self.logistic and MODES[arm.mode].head_only
+    def jobs(self, arm: Transfer, share: float = 1.0) -> list[Job]:
+        return self.experiment.planner.jobs(self._condition(arm, share))
 
-    def jobs(self, arm: Candidate, share: float = 1.0) -> list[Job]:
-        """One per fold, on ``share`` of its training images."""
-        folds = [_merged(fold) if self.is_logistic(arm) else fold for fold in self.folds]
-        return [
-            self._job(arm, shrink(fold, self.data.labels, share), index, {"train_share": share})
-            for index, fold in enumerate(folds)
-        ]
-
-    def final_job(self, arm: Candidate) -> Job:
-        """The first fold's test images validate, and all others train."""
-        first = _merged(self.folds[0])
-        whole = Split(first.train, first.test, first.val)
-        return self._job(arm, _merged(whole) if self.is_logistic(arm) else whole, 0, {})
-
-    def _job(self, arm: Candidate, split: Split, seed: int, extras: dict[str, Any]) -> Job:
-        options, data = self.options, self.data
-        if self.balanced:
-            extras = extras | {"class_weights": "balanced"}
-        side = options["image_size"]
-        shared = ("folds", round(1 / options["folds"], 4), f"{len(data):,} images", side)
-        draw = Draw(data, split, data.fingerprint, *shared, options=extras, together=data.groups)
-        model = Transfer(arm.given, arm.family, arm.mode, options["recipe"])
-        learner = model.settled(lambda: self.mixed).learner(
-            len(data.classes), side, options["epochs"], lambda *_: arm.weights
-        )
-        recipe = learner.fitting
-        if self.is_logistic(arm):  # a step along the path of penalties stands where an epoch would
-            recipe = replace(recipe, optimizer="lbfgs", halve_after=None, stop_after=2)
-        if self.balanced:  # so that readers of the store can tell these runs from the others
-            recipe = replace(recipe, name=f"{recipe.name}-balanced")
-        job = make_job(draw, replace(learner, fitting=recipe), seed, "your_images", "compare")
-        return replace(job, keep_logits=True)
+    def final_job(self, arm: Transfer, data: Dataset | None = None) -> Job:
+        """The first fold's test images validate, and all others train; or all of ``data`` does."""
+        folds, first = self.folds, self.folds.splits[0]
+        whole = Split(np.union1d(first.train, first.val), first.test, first.test[:0])
+        if data is not None:
+            folds, whole = replace(folds, data=data), Split(np.arange(len(data)), *[whole.test] * 2)
+        task = replace(folds, splits=[_for(arm, whole)] * len(folds.splits))
+        return self.experiment.planner.jobs(Condition(task, arm))[0]
 
 
-def _merged(split: Split) -> Split:
-    """A logistic head cross-validates within its training images, and then learns from all."""
+def _for(arm: Transfer, split: Split) -> Split:
+    """A probe cross-validates within its training images, so it learns from the others too."""
+    if arm.recipe != PROBE:
+        return split
     return Split(np.union1d(split.train, split.val), split.val[:0], split.test)

@@ -49,8 +49,6 @@ def default_folder(root: Path, data_id: str) -> Path:
     if any(run_id in reported for run_id in ours["run_id"]):  # the same images, wherever they lay
         return plain
     say(f"{plain} holds the results of other images, so these go to {apart}.")
-    for folder in map(Path, ours["folder"]):
-        shutil.copytree(folder, apart / folder.name)
     return apart
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from vitlib.errors import VitlibError, listing
 from vitlib.inputs.folder import Folder, read_folder
 from vitlib.inputs.naming import from_paths
-from vitlib.inputs.overlap import in_groups_of
+from vitlib.inputs.overlap import copies, in_groups_of
 from vitlib.inputs.scan import scan
 from vitlib.inputs.sheet import Labelling
-from vitlib.own.check.audit import Audit, audit, copies_across, refusal_of
+from vitlib.own.check.audit import Audit, audit, refusal_of
 from vitlib.own.scores import Guesses, Predictions
 
 
@@ -89,7 +89,8 @@ def check_holdout(
     )
     groups, own = found.dataset.groups, held.dataset.groups
     assert groups is not None and own is not None
-    seen = np.isin(groups, groups[copies_across(found, held, near) | shared])
+    ours, theirs = np.split(copies(found.dataset, held.dataset, near=near), [len(groups)])
+    seen = np.isin(groups, groups[np.isin(ours, theirs) | shared])
     if set(found.dataset.labels[~seen]) != set(found.dataset.labels):
         raise VitlibError(
             f"{seen.sum():,} training images have a copy or their group in the hold-out, and "

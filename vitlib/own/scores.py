@@ -11,7 +11,9 @@ from scipy.special import softmax
 
 from vitlib.analysis.pooled import Estimate, Gap, calibration_error, gap, share
 from vitlib.analysis.stats import balanced_accuracy
-from vitlib.own.design import Candidate, Design
+from vitlib.models.weights import Weights
+from vitlib.own.design import Design
+from vitlib.runs.arms import Transfer
 from vitlib.runs.frame import finished
 from vitlib.runs.store import read_predictions
 from vitlib.training.calibration import temperature
@@ -51,14 +53,10 @@ class Guesses:
 @dataclass(frozen=True, eq=False)
 class Predictions(Guesses):
     confidence: np.ndarray
-    probabilities: np.ndarray | None  # None where the runs kept only ``confidence``
+    probabilities: np.ndarray
 
     @cached_property
     def label_probability(self) -> np.ndarray:
-        """Without ``probabilities``, the most that it can have been."""
-        if self.probabilities is None:
-            rival = np.minimum(self.confidence, 1 - self.confidence)
-            return np.where(self.right, self.confidence, rival)
         return self.probabilities[np.arange(len(self.labels)), self.labels]
 
     def answering(self, least: float) -> tuple[float, Estimate | None]:
@@ -84,7 +82,8 @@ class Predictions(Guesses):
 
 @dataclass(frozen=True, eq=False)
 class Scored(Predictions):
-    arm: Candidate
+    arm: Transfer
+    weights: Weights
     runs: pd.DataFrame  # one per fold
     temperature: float
 
@@ -93,23 +92,21 @@ class Scored(Predictions):
         return str(self.runs["arm"].iloc[0])
 
     @cached_property
-    def aucs(self) -> np.ndarray | None:
+    def aucs(self) -> np.ndarray:
         """Of each class against the rest."""
         from sklearn.metrics import roc_auc_score
 
-        if self.probabilities is None:
-            return None
         columns = enumerate(self.probabilities.T)
         return np.array([roc_auc_score(self.labels == k, column) for k, column in columns])
 
 
 def score(
-    design: Design, arm: Candidate, runs: pd.DataFrame, train_share: float = 1.0
+    design: Design, arm: Transfer, runs: pd.DataFrame, train_share: float = 1.0
 ) -> Scored | None:
     """None unless every fold has finished."""
-    ids = [job.spec.run_id for job in design.jobs(arm, train_share)]
-    runs = finished(runs[runs["run_id"].isin(ids)])
-    if len(runs) < len(ids):
+    jobs = design.jobs(arm, train_share)
+    runs = finished(runs[runs["run_id"].isin([job.run_id for job in jobs])])
+    if len(runs) < len(jobs):
         return None
     parts = [read_predictions(folder) for folder in runs["folder"]]
     order = np.argsort(np.concatenate([part["index"] for part in parts]))
@@ -117,19 +114,16 @@ def score(
     def joined(name: str) -> np.ndarray:
         return np.concatenate([part[name] for part in parts])[order]
 
-    data, confidence = design.data, joined("confidence").astype(float)
-    probabilities, divisor = None, 1.0
-    if all("logits" in part for part in parts):
-        logits = joined("logits").astype(float)
-        prior = np.log(design.shares_of_classes or 1)
-        divisor = temperature(logits, data.labels, prior=prior)
-        probabilities = softmax(logits / divisor + prior, axis=1)
-        confidence = probabilities[np.arange(len(logits)), joined("predicted")]
+    data, logits = design.folds.data, joined("logits").astype(float)
+    prior = np.log(design.shares_of_classes or 1)
+    divisor = temperature(logits, data.labels, prior=prior)
+    probabilities, predicted = softmax(logits / divisor + prior, axis=1), joined("predicted")
+    confidence = probabilities[np.arange(len(logits)), predicted]
     balanced = [balanced_accuracy(part["label"], part["predicted"]) for part in parts]
     runs = runs.assign(balanced_accuracy=balanced, fold=runs["seed"] + 1)
-    assert data.groups is not None
-    guesses = (data.labels, joined("predicted"), data.groups)
-    return Scored(*guesses, confidence, probabilities, arm, runs, divisor)
+    assert data.groups is not None and jobs[0].weights is not None
+    guesses = (data.labels, predicted, data.groups, confidence, probabilities)
+    return Scored(*guesses, arm, jobs[0].weights, runs, divisor)
 
 
 def ranked(scored: list[Scored], balanced: bool) -> list[Scored]:
@@ -144,7 +138,8 @@ def majority_baseline(design: Design, arm: Scored) -> Guesses:
     """Each fold guesses the commonest class of the images that ``arm`` trained on."""
     predicted = np.empty_like(arm.labels)
     for job in design.jobs(arm.arm):
-        predicted[job.split.test] = np.bincount(arm.labels[job.split.train]).argmax()
+        split = job.draw.split
+        predicted[split.test] = np.bincount(arm.labels[split.train]).argmax()
     return Guesses(arm.labels, predicted, arm.groups)
 
 

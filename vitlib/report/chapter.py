@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from vitlib.analysis.claims import Claim
 from vitlib.analysis.quoted import Quoted
-from vitlib.analysis.selection import find
-from vitlib.analysis.verdicts import Verdict, judge
+from vitlib.analysis.selection import Ambiguous, find
+from vitlib.analysis.verdicts import Claim, Verdict, judge
 from vitlib.errors import VitlibError, check_choice
 from vitlib.files import book_page, write_text
+from vitlib.launch.experiment import Experiment
 from vitlib.observing import one_look
 from vitlib.report import figures, outcomes, plans, tables
 from vitlib.report.blocks import Block, fold, note, show, stylesheet
@@ -36,31 +36,35 @@ class Chapter:
         source: Whose claims these are.
         shows: A pandas query for further runs to show.
         protocol: The experiment as its source ran it. Verdicts say how their runs fall short of it.
-        wanted: Further experiments to list with their cost, as far as they are not run.
+        wanted: Further experiments. A claim is judged on the first of the protocol and these that
+            has its runs. Each is listed with its cost, as far as it is not run.
     """
 
     @one_look()
     def __init__(
         self,
-        experiment: plans.Planned,
+        experiment: Experiment,
         claims: Sequence[Claim] = (),
         source: str = "",
         shows: str = "",
-        protocol: plans.Planned | None = None,
-        wanted: Sequence[plans.Planned] = (),
+        protocol: Experiment | None = None,
+        wanted: Sequence[Experiment] = (),
     ) -> None:
         if twice := [key for key, n in Counter(claim.key for claim in claims).items() if n > 1]:
             raise VitlibError(f"Two claims have the key {twice[0]!r}. Give each its own.")
         self._experiment, self._source = experiment, source
         self._claims = {claim.key: claim for claim in claims}
         self._protocol = [protocol.where(each) for each in protocol.conditions] if protocol else []
-        stores, planned = sources(), [each for each in (*wanted, protocol) if each]
+        stores, planned = sources(), [each for each in (protocol, *wanted) if each]
         if YOURS in stores:
             stores[YOURS] = self._present(stores[YOURS])
-        self._ids = {
-            title: experiment.run_ids.union(*(each.ids_in(runs) for each in (experiment, *planned)))
-            for title, runs in stores.items()
-        }
+        self._settings = {}  # for each store, the run ids of each accepted experiment, in order
+        for title, runs in stores.items():
+            listed, own = [each.ids_in(runs) for each in planned], experiment.ids_in(runs)
+            just_run = title == YOURS and experiment.run_ids
+            self._settings[title] = (
+                [own | experiment.run_ids, *listed] if just_run else [*listed, own]
+            )
         self._shown = {title: self._own(runs, title, shows) for title, runs in stores.items()}
         self._evidence = {title: evidence(runs) for title, runs in stores.items()}
         # A chapter that has nothing published speaks of its reader's real runs.
@@ -70,11 +74,11 @@ class Chapter:
         )
         runs = self._evidence[self._main]
         self._plans = [plans.plan(each, runs) for each in planned]
-        self._unfinished = [  # the protocol first
+        self._unfinished = [
             ([each.where(condition) for condition in each.conditions], plan.to_run)
             for each, plan in zip(planned, self._plans, strict=True)
             if plan.stored < plan.planned
-        ][::-1]
+        ]
         self._used: set[str] = set(self._shown[self._main]["experiment"])
         self._outcomes = {key: self._judge(claim) for key, claim in self._claims.items()}
         self._asked: dict[str, Outcome] = {}  # on claims that only a sentence makes
@@ -99,23 +103,24 @@ class Chapter:
     def _own(self, runs: pd.DataFrame, store: str, query: str) -> pd.DataFrame:
         if not len(runs):
             return runs
-        own = runs["run_id"].isin(self._ids[store]) | (runs["experiment"] == self._experiment.name)
+        own = runs["run_id"].isin(set().union(*self._settings[store]))
+        own |= runs["experiment"] == self._experiment.name
         return runs[own | (runs.eval(query, engine="python") if query else False)]
 
     def _verdict(self, claim: Claim, store: str) -> Verdict:
-        """Without a protocol to choose by, the reader's own experiment comes before older runs.
-
-        One that only reports, as in the book, may have other settings than those that trained it.
-        """
-        runs, experiment = self._evidence[store], self._experiment
-        if store != YOURS or self._protocol or not experiment.run_ids:
-            return judge(claim, runs, self._protocol)
-        if (own := judge(claim, runs, ids=self._ids[store])).word != "not run":
-            return own
-        planned = runs[runs["run_id"].isin(self._ids[store])]
-        owed = any(planned.empty or find(planned, x).empty for x in experiment.conditions)
-        awaited = owed and claim.tested_by([experiment.where(x) for x in experiment.conditions])
-        return own if awaited else judge(claim, runs)
+        """While the reader's experiment owes runs that test a claim, older ones do not judge it."""
+        runs, experiment, settings = self._evidence[store], self._experiment, self._settings[store]
+        if store == YOURS and experiment.run_ids and not self._protocol:
+            own = runs[runs["run_id"].isin(settings[0])]
+            owed = any(own.empty or find(own, each).empty for each in experiment.conditions)
+            if owed and claim.tested_by([experiment.where(each) for each in experiment.conditions]):
+                runs = own
+        try:
+            return judge(claim, runs, self._protocol, settings)
+        except Ambiguous as error:
+            if store == self._main:
+                raise VitlibError(f"In the claim {claim.key!r}: {error}") from error
+            return Verdict(claim, "inconclusive", reason=str(error))  # the published pages stand
 
     def _judge(self, claim: Claim, store: str = "") -> Outcome:
         verdict = self._verdict(claim, store or self._main)
@@ -196,7 +201,8 @@ class Chapter:
             found = list(self._outcomes.values())
             if store != self._main:
                 claims = self._claims.values() if len(evidence(self._shown[store])) else ()
-                found = [x for x in (self._judge(claim, store) for claim in claims) if x.ends]
+                judged = (self._judge(claim, store) for claim in claims)
+                found = [each for each in judged if each.verdict != "not run"]
             table = outcomes.verdict_table(found, "claims", anchors=store == self._main)
             blocks = [outcomes.verdict_figure(found), table]
             made[store] = [block for block in blocks if block.html]

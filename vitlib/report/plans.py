@@ -4,33 +4,14 @@ import json
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import pandas as pd
 
 from vitlib.analysis.protocol import cost, stored_seeds
 from vitlib.files import published_dir
+from vitlib.launch.experiment import Experiment
 from vitlib.report import words
 from vitlib.report.blocks import Badge, Block, table
-from vitlib.runs.conditions import Condition, Where
-from vitlib.runs.settings import Settings
-
-
-class Planned(Protocol):
-    """What a report needs of an experiment."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def conditions(self) -> Sequence[Condition]: ...
-    @property
-    def settings(self) -> Settings: ...
-    @property
-    def run_ids(self) -> set[str]: ...
-    def where(self, condition: Condition) -> Where: ...
-    def ids_in(self, runs: pd.DataFrame) -> set[str]: ...
-    def as_asked(self, runs: pd.DataFrame) -> pd.DataFrame: ...
-    def finish(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -54,7 +35,7 @@ def _published(name: str) -> str:
     return path.read_text("utf-8") if path and path.is_file() else ""
 
 
-def plan(experiment: Planned, runs: pd.DataFrame) -> Plan:
+def plan(experiment: Experiment, runs: pd.DataFrame) -> Plan:
     speed = json.loads(_published("speed.json") or '{"hardware": "", "seconds": {}}')
     wheres = ((condition, experiment.where(condition)) for condition in experiment.conditions)
     planned = list({str(where): (condition, where) for condition, where in wheres}.values())

@@ -1,1 +1,1 @@
-"""Run specs, the run store, and execution here or on Slurm."""
+"""What a run is (task, arm, recipe and seed), and the store that keeps its record."""

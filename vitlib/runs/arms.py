@@ -1,27 +1,31 @@
-"""The models that an experiment compares. Each knows how it is built and fitted."""
+"""The models that an experiment compares. Each gives its torch module, and its recipe.
 
-from collections.abc import Callable, Mapping
+torch is imported only where a module is built, so that reading results stays quick.
+"""
+
+from collections.abc import Callable
 from dataclasses import fields, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, InstanceOf
 
 from vitlib.errors import VitlibError, check_choice
-from vitlib.models.weights import Weights
+from vitlib.models.weights import Readout
 from vitlib.runs.modes import MODES
-from vitlib.runs.recipes import Recipe, RecipeName, digits_recipe, transfer_recipe
-from vitlib.runs.spec import Learner, Where
-from vitlib.values import Count, Positive, value
+from vitlib.runs.recipes import COLLE, MONNE, RecipeName, recipe_columns, tuned
+from vitlib.training.recipe import Recipe
+from vitlib.values import Count, Positive, Side, Where, check, value
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from vitlib.models.backbones import Encoder, Source
+    from vitlib.models.classifier import Classifier
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
-Find = Callable[[str, bool], Weights]  # a backbone's files, by its name and whether pretrained
 Name = Annotated[str, Field(min_length=1)]
-
-
-def _recipe_where(recipe: str | Recipe) -> Where:
-    return recipe.where if isinstance(recipe, Recipe) else {"recipe": recipe}
 
 
 def _refuse_probe(recipe: str | Recipe, head_only: bool = False) -> None:
@@ -34,58 +38,133 @@ def _refuse_head_lr(recipe: str | Recipe, arm: str) -> None:
         raise VitlibError(f"head_lr is unused by {arm}, which has one rate: the Recipe's lr.")
 
 
-def _augment(recipe: str | Recipe) -> Callable[[Any], Any] | None:
-    return recipe.augment if isinstance(recipe, Recipe) else None
-
-
-def kind_of(weights: Weights, side: int = 224) -> str:
+def kind_of(model: "Source", side: int = 224) -> str:
     """ViT for a backbone with attention layers, and CNN for any other."""
-    import torch
+    from vitlib.models.backbones import private_backbone
 
-    from vitlib.models.backbones import Backbone
+    with private_backbone(model, side) as backbone:
+        layers = [type(layer).__name__ for layer in backbone.modules()]
+    return "ViT" if any("Attention" in name for name in layers) else "CNN"
 
-    with torch.random.fork_rng([]):
-        layers = Backbone(weights, side).modules()
-    return "ViT" if any("Attention" in type(layer).__name__ for layer in layers) else "CNN"
+
+def _with_any_head(function: Callable[[], Any], classes: int) -> "nn.Module":
+    """Makes a network of a user's backbone, whatever the shape of its output, to be traced."""
+    from torch import nn
+
+    from vitlib.models.placement import AsBuilt
+
+    if not isinstance(net := function(), nn.Module):
+        raise VitlibError(f"The function must return a torch.nn.Module, not {type(net).__name__}.")
+    return nn.Sequential(AsBuilt(net), nn.Flatten(), nn.LazyLinear(8), nn.Linear(8, classes))
 
 
 @value
 class Transfer:
-    """A backbone under a new linear head. ``family`` is a name for readers, such as ViT or CNN.
+    """A backbone under a new linear head.
 
-    ``mode`` says what trains: the head alone (``frozen``), also the ``top`` quarter of the layers,
-    everything (``regular``), or everything from ``scratch``. ``batch_norm="train"`` leaves a frozen
-    backbone's BatchNorm in training mode. The ``auto`` precision is float32, except that on CUDA a
-    backbone's own layers train in mixed precision, which makes another run.
+    Args:
+        model: A timm name, a Hugging Face repository, a folder, or a function without arguments
+            that returns a module from N×3×S×S floats to features.
+        family: A name for readers, such as ViT or CNN.
+        mode: What trains: the head alone (``frozen``), also the ``top`` quarter of the layers,
+            everything (``regular``), or everything from ``scratch``.
+        batch_norm: ``train`` leaves a frozen backbone's BatchNorm in training mode.
+        precision: ``auto`` is float32, except that on CUDA a backbone's own layers train in mixed
+            precision, which makes another run.
+        readout: What the head reads: the class ``token``, the ``mean`` over the positions, or the
+            means of a 2×2 ``grid``. By default, the backbone's own pooled features.
+        version: Give a function another, after a change that its trace cannot show.
     """
 
-    model: str
+    model: str | Callable[[], Any]
     family: Name
     mode: str = "frozen"
     recipe: RecipeName | InstanceOf[Recipe] = "tuned"
     lr_scale: Positive = 1.0
     batch_norm: Literal["eval", "train"] = "eval"
     precision: Precision = "auto"
+    readout: Readout = "default"
+    version: str = ""
+    pretraining: ClassVar[str] = "not stated"  # of a function; named weights know their own
 
     def __post_init__(self) -> None:
         check_choice("mode", self.mode, MODES)
-        head_only = MODES[self.mode].head_only
-        if self.batch_norm == "train" and not head_only:
+        mode, is_function = MODES[self.mode], callable(self.model)
+        if self.batch_norm == "train" and not mode.head_only:
             raise VitlibError(f"batch_norm is unused in mode {self.mode!r}; it is for 'frozen'.")
-        _refuse_probe(self.recipe, head_only and self.batch_norm == "eval")
-        if head_only:
+        _refuse_probe(self.recipe, mode.head_only and self.batch_norm == "eval")
+        if mode.head_only:
             _refuse_head_lr(self.recipe, "a frozen backbone")
+        if mode.cached == "below the top" and (is_function or self.readout != "default"):
+            raise VitlibError("The mode 'top' takes a backbone by name, with its default readout.")
+        if is_function and not mode.pretrained:
+            raise VitlibError("To train a module of your own from scratch, give it as a Network.")
+        if hasattr(self.model, "state_dict") and not isinstance(self.model, type):
+            raise VitlibError("Give a function that returns the module, such as `lambda: net`.")
+        if self.version and not is_function:
+            raise VitlibError("version is unused by a named backbone, which is known by its files.")
+
+    def module(self, classes: int, image_size: int = 224) -> "Classifier":
+        """From N×3×S×S floats from 0 to 1 to logits. What ``mode`` freezes needs no gradient."""
+        from vitlib.models.backbones import load_backbone
+
+        side, pretrained = check("image_size", Side, image_size), MODES[self.mode].pretrained
+        return self.on(load_backbone(self.model, side, self.readout, pretrained), classes)
+
+    def on(self, backbone: "Encoder", classes: int) -> "Classifier":
+        """The same from a backbone that is loaded already."""
+        from vitlib.models.classifier import Classifier, Head
+        from vitlib.models.top import Top
+
+        mode, head = MODES[self.mode], Head(backbone.width, check("classes", Count, classes))
+        top = set(Top(backbone).parameters()) if mode.cached == "below the top" else set()
+        for name, weight in backbone.named_parameters():
+            trains = (mode.cached == "none" or weight in top) and mode.trains(name)
+            weight.requires_grad_(trains and (weight.requires_grad or not callable(self.model)))
+        head.standardises = self.recipe_changes["standardise"]
+        if self.recipe_changes["zero_head"]:
+            for weight in head.parameters():
+                weight.detach().zero_()
+        return Classifier(backbone, head, trains_batch_norm=self.batch_norm == "train")
+
+    @cached_property
+    def build(self) -> Callable[[int], Any] | None:
+        """The user's code, as a network that can be traced."""
+        return partial(_with_any_head, self.model) if callable(self.model) else None
+
+    def recipe_for(self, source: "Source | None", side: int) -> Recipe:
+        """Before ``lr_scale``. ``source`` is the weights, if they have been found."""
+        if self.recipe != "tuned":
+            return self.recipe if isinstance(self.recipe, Recipe) else MONNE
+        mode, kind = MODES[self.mode], self.family
+        return tuned(mode, kind if kind in mode.rates else kind_of(source or self.model, side))
+
+    @property
+    def recipe_changes(self) -> Where:
+        """The recipe ``thesis`` has a random head on raw features. All others start it at zero."""
+        careful, head_only = self.recipe != "thesis", MODES[self.mode].head_only
+        return {
+            "lr_scale": self.lr_scale,
+            "zero_head": careful,
+            "standardise": careful and head_only,
+        }
 
     @property
     def options(self) -> Where:
-        return {"batch_norm": self.batch_norm, "precision": self.precision}
+        return {"batch_norm": self.batch_norm, "precision": self.precision, "readout": self.readout}
+
+    @property
+    def name(self) -> str:
+        if callable(self.model):
+            name = getattr(getattr(self.model, "func", self.model), "__name__", "")
+            return name if name.isidentifier() else "unnamed"
+        folder = Path(self.model).expanduser()
+        return folder.resolve().name if folder.is_dir() else self.model.removeprefix("timm/")
 
     @property
     def where(self) -> Where:
-        folder = Path(self.model).expanduser()
-        name = folder.resolve().name if folder.is_dir() else self.model.removeprefix("timm/")
-        own = {"model": name, "family": self.family, "mode": self.mode, "lr_scale": self.lr_scale}
-        return own | self.options | _recipe_where(self.recipe)
+        names = {"model": self.name, "family": self.family, "mode": self.mode}
+        return names | {"lr_scale": self.lr_scale} | self.options | recipe_columns(self.recipe)
 
     def settled(self, mixed: Callable[[], str]) -> "Transfer":
         """With the precision that will run. ``mixed`` gives the devices' own for fine-tuning."""
@@ -93,23 +172,6 @@ class Transfer:
             return self
         chosen: Any = "float32" if MODES[self.mode].head_only else mixed()
         return replace(self, precision=chosen)
-
-    def learner(self, classes: int, side: int, epochs: int, find: Find) -> Learner:
-        mode = MODES[self.mode]
-        weights, kind = find(self.model, mode.pretrained).at(side), self.family
-        weights.require_known()
-        if self.recipe == "tuned" and kind not in mode.rates:
-            kind = kind_of(weights, side)
-        fitting = replace(transfer_recipe(self.recipe, kind, mode, epochs), lr_scale=self.lr_scale)
-        names = (weights.name, self.family, weights.pretraining)
-        parts = {"weights": weights, "augment": _augment(self.recipe)}
-        return Learner(*names, self.mode, weights.revision, fitting, self.options, parts)
-
-
-def _lenet(layer: str, side: int, options: Mapping[str, Any], classes: int) -> Any:
-    from vitlib.models.lenet import lenet
-
-    return lenet(layer, side, options, classes)
 
 
 @value
@@ -128,6 +190,8 @@ class LeNet:
     window: Annotated[int, Field(ge=0)] = 0  # attend this many positions across; 0 is everywhere
     uniform: bool = False  # a control: every position gets the same weight
     recipe: Literal["thesis"] | InstanceOf[Recipe] = "thesis"
+    mode: ClassVar[str] = "scratch"
+    pretraining: ClassVar[str] = "none"
 
     def __post_init__(self) -> None:
         _refuse_probe(self.recipe)
@@ -151,8 +215,16 @@ class LeNet:
 
     @property
     def where(self) -> Where:
-        names = {"family": self.layer, "model": f"LeNet-{self.layer}"}
-        return names | self.options | _recipe_where(self.recipe)
+        names = {"family": self.family, "model": self.name}
+        return names | self.options | recipe_columns(self.recipe)
+
+    @property
+    def family(self) -> str:
+        return self.layer
+
+    @property
+    def name(self) -> str:
+        return f"LeNet-{self.layer}"
 
     def check_side(self, side: int) -> None:
         left = side
@@ -164,13 +236,15 @@ class LeNet:
                 "Lower the depth, leave out the pooling, or raise image_size."
             )
 
-    def learner(self, classes: int, side: int, epochs: int, find: Find) -> Learner:
-        self.check_side(side)
-        recipe, name = self.recipe, self.where["model"]
-        fitting = recipe.fitting(epochs) if isinstance(recipe, Recipe) else digits_recipe(epochs)
-        build = partial(_lenet, self.layer, side, self.options)
-        parts = {"build": build, "augment": _augment(recipe)}
-        return Learner(name, self.layer, "none", "scratch", name, fitting, self.options, parts)
+    def module(self, classes: int = 10, image_size: int = 32) -> "nn.Module":
+        """From N×3×S×S floats from 0 to 1 to N×classes logits."""
+        from vitlib.models.lenet import lenet
+
+        self.check_side(side := check("image_size", Side, image_size))
+        return lenet(self.layer, side, self.options, check("classes", Count, classes))
+
+    def recipe_for(self, source: object, side: int) -> Recipe:
+        return self.recipe if isinstance(self.recipe, Recipe) else COLLE
 
 
 @value
@@ -200,18 +274,24 @@ class Network:
         return "scratch" if self.pretraining == "none" else "regular"
 
     @property
-    def where(self) -> Where:
-        own = {"family": self.name, "model": self.name, "mode": self.mode}
-        rate = {} if isinstance(self.recipe, Recipe) else {"lr": self.lr}
-        return own | rate | _recipe_where(self.recipe)
+    def family(self) -> str:
+        return self.name
 
-    def learner(self, classes: int, side: int, epochs: int, find: Find) -> Learner:
-        fitting = transfer_recipe(self.recipe, "CNN", MODES["scratch"], epochs)
-        rate = fitting.lr if isinstance(self.recipe, Recipe) else self.lr
-        fitting = replace(fitting, lr=rate, head_lr=None, zero_head=False)
-        names = (self.name, self.name, self.pretraining)
-        parts = {"build": self.build, "augment": _augment(self.recipe)}
-        return Learner(*names, self.mode, "", fitting, {}, parts)  # its trace will identify it
+    @property
+    def options(self) -> Where:
+        return {}
+
+    @property
+    def where(self) -> Where:
+        names = {"family": self.name, "model": self.name, "mode": self.mode}
+        rate = {} if isinstance(self.recipe, Recipe) else {"lr": self.lr}
+        return names | rate | recipe_columns(self.recipe)
+
+    def recipe_for(self, source: object, side: int) -> Recipe:
+        if isinstance(self.recipe, Recipe):
+            return self.recipe
+        named = MONNE if self.recipe == "thesis" else tuned(MODES["scratch"], "CNN")
+        return replace(named, lr=self.lr, head_lr=None)
 
 
 Arm = InstanceOf[Transfer] | InstanceOf[LeNet] | InstanceOf[Network]

@@ -5,9 +5,8 @@ from dataclasses import replace
 from pydantic import InstanceOf
 
 from vitlib.runs.arms import Arm, Best, LeNet, Transfer
-from vitlib.runs.spec import About, Draw, Job, Learner, RunSpec, Where
 from vitlib.runs.tasks import Digits, Images, Task
-from vitlib.values import Count, value
+from vitlib.values import Count, Where, value
 
 # Every option that a record may hold, with the value that its absence means.
 DEFAULTS: Where = {
@@ -23,21 +22,9 @@ _ALWAYS_STORED = (
 )
 
 
-def stored(options: Where) -> Where:
+def stored_options(options: Where) -> Where:
     """What enters a run's id. A newer option does so only where it is not at its default."""
     return {k: v for k, v in options.items() if k in _ALWAYS_STORED or v != DEFAULTS.get(k)}
-
-
-def make_job(draw: Draw, arm: Learner, seed: int, experiment: str, profile: str) -> Job:
-    """Any task goes with any arm."""
-    data = draw.data
-    images = (draw.data_id, data.task, draw.scheme, draw.test_share, draw.split.fingerprint, seed)
-    model = (arm.mode, arm.identity, draw.image_size, arm.fitting, draw.gray)
-    spec = RunSpec(*images, *model, stored(draw.options | arm.options))
-    source = (data.name, draw.size, data.synthetic, data.caveat, data.classes)
-    about = About(experiment, profile, *source, arm.name, arm.family, arm.pretraining, arm.traces)
-    tests: Where = {"tests": draw.tests, "variants": draw.variants, "together": draw.together}
-    return Job(spec, about, data, draw.split, **arm.parts, **tests)
 
 
 @value

@@ -40,7 +40,7 @@ def flatten(settings: Mapping[str, Any], about: Mapping[str, Any]) -> dict[str, 
     recipe, options = settings["recipe"], settings["options"]
     absent = {"train_share": 1.0, "shots": 0, "blend": "", "precision": "float32"}
     absent |= _OF_LENET if "depth" in options else _OF_BACKBONE
-    row = {"traces": {}, **about, **settings, **absent, **options}
+    row = {**about, **settings, **absent, **options}
     del row["options"]
     row.update(
         recipe=recipe["name"],
@@ -89,7 +89,7 @@ def setting_label(row: Mapping[str, Any], omit: Collection[str] = ()) -> str:
         **_unusual(row, "task", "gray"),
         "split": scheme.words if scheme.same_test else split,
         **_unusual(row, "shots", "train_share", "image_size", "recipe", "lr_scale"),
-        "max_epochs": "" if row["recipe"] == "probe" else f"≤ {epochs}",
+        "max_epochs": "" if row["recipe"].startswith("probe") else f"≤ {epochs}",
         "blend": "",
         "which_copy": row.get("which_copy", ""),
     }

@@ -1,6 +1,7 @@
 """How an experiment is carried out. Of these, only the epoch cap enters a run's id."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -30,6 +31,7 @@ class Settings:
     train: bool = True
     keep_models: bool = False
     on_epoch: Callable[[dict[str, Any]], Any] | None = None
+    store: Path | None = None  # in place of VITLIB_RUNS
     # For readers: the profile and the papermill flags that these settings came from.
     profile: str = "custom"
     flags: str = ""

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from vitlib import upgrade
 from vitlib.errors import VitlibError
-from vitlib.files import atomic, locked, write_text
+from vitlib.files import atomic, digest, locked, write_text
+from vitlib.runs.job import Job
 from vitlib.runs.labels import arm_label, flatten, setting_label
 from vitlib.runs.modes import MODES
-from vitlib.runs.spec import Job, RunSpec
-from vitlib.upgrade import unstated_precision
 
 FORMAT = 1
 RECORD, FAILURE, PREDICTIONS = "record.json", "failure.json", "predictions.npz"
@@ -37,7 +37,7 @@ def read_row(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
         if record["format"] <= FORMAT:
-            return _row(record, path)
+            return _row(upgrade.record(record), path)
     except DamagedRecord:
         raise
     except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -66,7 +66,7 @@ def _row(record: dict[str, Any], path: Path) -> dict[str, Any]:
     curves = {name: record["curves"][name] for name in ("train_loss", "val_loss", "val_accuracy")}
     curves |= {name: x for name, x in record["curves"].items() if name == "test_accuracy"}
     row["val_accuracy"] = curves["val_accuracy"][result["best_epoch"] - 1]
-    for name, test in _tests(path.parent).items():
+    for name, test in read_tests(path.parent).items():
         row |= {f"{name}_{key}": test[key] for key in ("accuracy", "balanced_accuracy", "asked")}
     row |= result
     row |= {key: np.nan for key, x in row.items() if x is None and key.endswith("_accuracy")}
@@ -79,16 +79,15 @@ def _precision(record: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, A
     fine_tuned = mode is not None and not mode.head_only
     if "provenance" not in record:  # a failure
         return {"auto_precision": asked == "float32" or fine_tuned}
-    by_device = unstated_precision(record["provenance"]["hardware"].split(" + "))
-    if asked == "float32":
-        ran = record["provenance"].get("precision", by_device)
-        return {"precision": ran, "auto_precision": True}
-    return {"auto_precision": fine_tuned and by_device != "float32"}
+    machines = record["provenance"]["hardware"].split(" + ")
+    mixed_by_default = fine_tuned and upgrade.mixed_precision_on(machines) != "float32"
+    ran = record["provenance"]["precision"]
+    return {"precision": ran, "auto_precision": asked == "float32" or mixed_by_default}
 
 
-def _tests(folder: Path) -> dict[str, Any]:
+def read_tests(folder: str | Path) -> dict[str, Any]:
     """The id and the scores of each further test, by its name."""
-    path = folder / TESTS
+    path = Path(folder, TESTS)
     try:
         return json.loads(path.read_bytes())["tests"] if path.exists() else {}
     except (ValueError, LookupError, TypeError) as error:
@@ -130,16 +129,16 @@ class Store:
 
     def untested(self, job: Job) -> list[str]:
         """The job's further tests that its finished run has no scores for."""
-        stored = _tests(self.folder(job.spec.run_id))
+        stored, tests = read_tests(self.folder(job.run_id)), job.draw.tests
         held = {name: (test["id"], test["asked"]) for name, test in stored.items()}
-        return [n for n, t in job.tests.items() if held.get(n) != (t.fingerprint, job.asked[n])]
+        return [n for n, t in tests.items() if held.get(n) != (t.fingerprint, job.asked[n])]
 
     def is_done(self, job: Job) -> bool:
         """Whether its record is there, and the tests and the model that it asks for."""
-        run_id = job.spec.run_id
+        run_id = job.run_id
         if self.state(run_id) != "done" or self.untested(job):
             return False
-        return not job.keep_model or (self.folder(run_id) / MODEL).exists()
+        return not job.settings.keep_models or (self.folder(run_id) / MODEL).exists()
 
     def state(self, run_id: str) -> str:
         """done, damaged, failed, partial or missing."""
@@ -161,26 +160,24 @@ class Store:
         target.parent.mkdir(exist_ok=True)
         return self.folder(run_id).rename(target)
 
-    def refile(self, spec: RunSpec) -> None:
-        """Give its own id to a mixed run that an earlier release stored under that of float32."""
-        plain = spec.at("float32").run_id
+    def refile(self, job: Job) -> None:
+        """Move the record that has this job's float32 id, if ``upgrade`` gives it another."""
+        options = {key: x for key, x in job.hashed["options"].items() if key != "precision"}
+        plain = digest(job.hashed | {"options": options})
         source = self.folder(plain)
         try:
-            true = spec.at(read_row(source / RECORD)["precision"])
+            read_row(source / RECORD)
+            record = upgrade.refiled(json.loads((source / RECORD).read_bytes()))
         except (FileNotFoundError, DamagedRecord):
             return
-        if true.run_id == plain:
+        if record is None:
             return
         with locked(self.root / ".locks" / plain):
-            if (source / RECORD).exists() and self.state(true.run_id) == "done":
+            if (source / RECORD).exists() and self.state(record["run_id"]) == "done":
                 self.set_aside(plain)
             elif (source / RECORD).exists():  # copied first, so that a kill loses nothing
-                record, target = (
-                    json.loads((source / RECORD).read_bytes()),
-                    self.folder(true.run_id),
-                )
+                target = self.folder(record["run_id"])
                 shutil.copytree(source, target, ignore=lambda *_: [RECORD], dirs_exist_ok=True)
-                record |= {"run_id": true.run_id, "settings": true.stored}
                 write_text(target / RECORD, _json(record))
                 (source / RECORD).unlink()
                 shutil.rmtree(source)
@@ -203,7 +200,7 @@ class Store:
         earlier = _arrays(path) if (path := folder / TEST_PREDICTIONS).exists() else {}
         with atomic(path) as file:
             np.savez_compressed(file, **{**earlier, **arrays})
-        write_text(folder / TESTS, _json({"tests": {**_tests(folder), **scores}}))
+        write_text(folder / TESTS, _json({"tests": {**read_tests(folder), **scores}}))
 
     def fail(self, header: Mapping[str, Any], cause: str) -> None:
         folder = self.folder(header["run_id"])
@@ -221,7 +218,7 @@ class Store:
         return failure is not None and failure["failed_at"] >= since
 
     def has_ended(self, job: Job, since: float) -> bool:
-        return self.is_done(job) or self.failed_since(job.spec.run_id, since)
+        return self.is_done(job) or self.failed_since(job.run_id, since)
 
     def is_littered(self, run_id: str) -> bool:
         names = {path.name for path in self.folder(run_id).iterdir()}

@@ -51,6 +51,7 @@ TERMS = {  # an arm's label names its options in this order
     "pooling": Term("Pooling", "no pooling", "pooling"),
     "window": Term("Window", "window {:g}", "no window"),
     "uniform": Term("Attention", "uniform", "learnt attention"),
+    "readout": Term("Readout", "readout: {}", "its own pooled features", "{} readout"),
     "batch_norm": Term(
         "BatchNorm", "BatchNorm in {} mode", "BatchNorm as usual", "BatchNorm training"
     ),

@@ -35,7 +35,7 @@ def agree(trace: Trace, other: Trace | None) -> bool:
 @keeping_rng_states()
 def network_shape(build: Callable[[int], Any], classes: int, side: int, version: str) -> str:
     """A hash of its parameters' shapes, and of which of them train. It is quick to find."""
-    from vitlib.runs.borrowed import borrowing
+    from vitlib.models.borrowed import borrowing
 
     with borrowing(build, side) as borrowed:
         shapes = [(list(x.shape), x.requires_grad) for x in borrowed(classes).parameters()]
@@ -66,8 +66,8 @@ def _train(
 ) -> list[float]:
     import torch
 
-    from vitlib.models.backbones import logits_in
-    from vitlib.runs.borrowed import borrowing
+    from vitlib.models.borrowed import borrowing
+    from vitlib.models.placement import logits_in
 
     dtype, values = getattr(torch, precision), list[float]()
     images = torch.tensor(fixed_images(_IMAGES, side), dtype=dtype).permute(0, 3, 1, 2) / 255

@@ -11,8 +11,8 @@ from vitlib.errors import VitlibError
 from vitlib.files import atomic
 from vitlib.overwriting import require_replaceable
 from vitlib.progress import say
+from vitlib.saved.files import FILE, load_model
 from vitlib.saved.graph import OPSET, RUNTIME, Graph, require_onnx, to_graph
-from vitlib.saved.model import FILE, load_model
 
 _OPENING = rb"\x08.\x12\x06vitlib"  # the version of the format, then the producer's name
 

@@ -5,15 +5,13 @@ import warnings
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from vitlib.data.images import resized
+from vitlib.data.tensors import resize
 from vitlib.errors import VitlibError
-from vitlib.models.backbones import planes
+from vitlib.observing import fixed_images
 
 TOLERANCE = 0.001
 OPSET, RUNTIME = 18, "1.16"  # the oldest ONNX Runtime in which such graphs were tried
@@ -41,12 +39,13 @@ class Graph(nn.Module):
         self._session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
 
     def forward(self, images: Tensor) -> Tensor:
-        pixels = planes(images, self.image_size, False).permute(0, 2, 3, 1).round().byte()
+        pixels = resize(images.permute(0, 3, 1, 2).float(), self.image_size)
+        pixels = pixels.permute(0, 2, 3, 1).round().byte()
         (output,) = self._session.run(None, {"images": pixels.cpu().numpy()})
         return torch.from_numpy(output).to(images.device)
 
 
-def exported(model: nn.Module, example: Tensor, name: str) -> Any:
+def _exported(model: nn.Module, example: Tensor, name: str) -> Any:
     """The graph from ``images`` to ``logits``, for a batch of any length."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
@@ -77,7 +76,7 @@ def to_graph(model: nn.Module, name: str, side: int) -> tuple[Any, float]:
 
     if sum(tensor.nbytes for tensor in model.parameters()) >= _MOST_BYTES:
         raise VitlibError(f"One ONNX file holds at most 2 GB, and {name} is larger.")
-    proto = exported(model, _trial_images(side)[:2], name)
+    proto = _exported(model, torch.tensor(fixed_images(2, side)), name)
     proto.producer_name, proto.producer_version = "vitlib", ""
     proto.ir_version = onnx.helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True)
     for node in proto.graph.node:
@@ -87,7 +86,7 @@ def to_graph(model: nn.Module, name: str, side: int) -> tuple[Any, float]:
 
 @torch.no_grad()
 def _disagreement(model: nn.Module, proto: Any, name: str, side: int) -> float:
-    images = _trial_images(side)
+    images = torch.tensor(fixed_images(5, side))
     try:
         graph = Graph(proto.SerializeToString(), name, side)
         got = torch.cat([graph(images[:1]), graph(images[1:])])  # not the traced size of batch
@@ -96,10 +95,3 @@ def _disagreement(model: nn.Module, proto: Any, name: str, side: int) -> float:
     if not (gap := float((got.softmax(1) - model(images).softmax(1)).abs().max())) <= TOLERANCE:
         raise VitlibError(f"In ONNX, {name} gives probabilities that are off by {gap:.3g}.")
     return gap
-
-
-def _trial_images(side: int) -> Tensor:
-    """From a flat colour to fine noise."""
-    rng = np.random.default_rng(0)
-    cells = (rng.integers(0, 256, (n, n, 3), np.uint8) for n in (1, 3, 8, 24, side))
-    return torch.from_numpy(np.stack([resized(Image.fromarray(coarse), side) for coarse in cells]))

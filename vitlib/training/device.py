@@ -13,9 +13,9 @@ from pathlib import Path
 import torch
 
 from vitlib.errors import VitlibError
-from vitlib.models.backbones import layout, logits_in
 from vitlib.models.cpu import products
 from vitlib.progress import say
+from vitlib.seeding import keeping_rng_states
 
 
 def choose_devices(wanted: str) -> list[str]:
@@ -43,6 +43,11 @@ def choose_devices(wanted: str) -> list[str]:
     if wanted == "auto" and not torch.backends.cuda.is_built() and shutil.which("nvidia-smi"):
         _say_once(f"An NVIDIA driver is installed, but the runs use the CPU.{_CPU_BUILD}")
     return names
+
+
+def one_device(wanted: str | torch.device) -> torch.device:
+    """The first that ``choose_devices`` gives. A ``torch.device`` is taken as it is."""
+    return wanted if isinstance(wanted, torch.device) else torch.device(choose_devices(wanted)[0])
 
 
 _say_once = cache(say)
@@ -94,11 +99,22 @@ def computing(device: torch.device, precision: str) -> Iterator[None]:
         yield
 
 
-class AsBuilt(torch.nn.Sequential):
-    """Holds a user's network, whose ``view`` calls may count on PyTorch's default layout."""
+@contextmanager
+def keeping_all_rng_states() -> Iterator[None]:
+    """Training seeds the global generators. Put back the CPU's, and the GPUs' if CUDA has started.
 
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return logits_in(super().forward(input.contiguous()))
+    Reading any other's would start its device, so those are seeded from the CPU's.
+    """
+    state = torch.get_rng_state()
+    gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    try:
+        with keeping_rng_states():
+            yield
+    finally:
+        torch.set_rng_state(state)
+        torch.manual_seed(int(torch.randint(2**62, ())))
+        torch.set_rng_state(state)
+        torch.cuda.set_rng_state_all(gpus)
 
 
 def pinned(batch: torch.Tensor) -> torch.Tensor:
@@ -111,11 +127,6 @@ def upload(batch: torch.Tensor, device: torch.device) -> torch.Tensor:
     if device.type == "cuda" and batch.is_cpu:
         return pinned(batch).to(device, non_blocking=True)
     return batch.to(device)
-
-
-def place(model: torch.nn.Module, device: torch.device) -> None:
-    wanted = torch.preserve_format if isinstance(model, AsBuilt) else layout(device)
-    model.to(device, memory_format=wanted)  # type: ignore[call-overload]
 
 
 @cache

@@ -1,23 +1,60 @@
 """Frozen layers see each image once, whatever the epoch, seed, split, task or subset."""
 
-import math
+import hashlib
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from vitlib.data.cache import RowCache
 from vitlib.data.dataset import DECODING, Dataset, Pixels
+from vitlib.data.tensors import ImageTensors, as_floats
+from vitlib.errors import VitlibError
 from vitlib.files import digest
-from vitlib.models.backbones import Backbone
-from vitlib.models.frozen import frozen
+from vitlib.models.backbones import Backbone, Encoder, private_backbone
+from vitlib.models.cpu import reusing_memory
+from vitlib.models.frozen import folded, frozen
+from vitlib.models.placement import place
 from vitlib.models.precision import faithfully
 from vitlib.models.top import Top
-from vitlib.models.weights import Weights
-from vitlib.training.device import clock, computing, hardware, place, upload
+from vitlib.models.weights import Readout
+from vitlib.observing import fixed_images
+from vitlib.training.device import clock, computing, hardware, one_device, upload
+from vitlib.values import Side, check
+
+
+def features(
+    model: str | Callable[[], nn.Module],
+    data: Dataset | ImageTensors,
+    image_size: int = 224,
+    readout: str = "default",
+    device: str = "auto",
+) -> np.ndarray:
+    """A frozen backbone's N×D features of ``data``. Only images that the cache lacks are computed.
+
+    Args:
+        model: A timm name, a Hugging Face repository, a folder, or a function that returns a module
+            from images to features.
+        readout: ``token``, ``mean`` or ``grid``, which one pass computes together.
+    """
+    image_size, readout = check("image_size", Side, image_size), check("readout", Readout, readout)
+    if not isinstance(data, Dataset | ImageTensors):
+        raise VitlibError(
+            f"data is from load_dataset, make_dataset or .datasets(), not a {type(data).__name__}."
+        )
+    if isinstance(model, nn.Module) or not (isinstance(model, str) or callable(model)):
+        raise VitlibError("model is a backbone's name, or a function that returns a module.")
+    images = (
+        ImageTensors(data, image_size)
+        if isinstance(data, Dataset)
+        else ImageTensors(data.data, image_size, data.gray)
+    )
+    with private_backbone(model, image_size, readout) as backbone:
+        return Extractor(backbone, one_device(device))(images).values
 
 
 @dataclass(frozen=True)
@@ -33,88 +70,114 @@ class Features:
 
 
 class Extractor:
-    """One frozen backbone at one input size, with its cache; with ``top``, all but its top."""
+    """A frozen backbone with its cache; with ``top``, all but its top quarter.
+
+    A row of the cache holds an image's features, the seconds that they took, and the machine. Of a
+    backbone with a named readout, it holds all the readouts side by side.
+    """
 
     def __init__(
-        self,
-        weights: Weights,
-        image_size: int,
-        gray: bool,
-        device: torch.device,
-        top: bool = False,
-        precision: str = "float32",
-        long: bool = False,
+        self, backbone: Encoder, device: torch.device, top: bool = False, precision: str = "float32"
     ) -> None:
-        self.weights, self.device, self._precision = weights, device, precision
-        self.backbone = Backbone(weights, image_size, gray)
-        self._shape: tuple[int, ...] = (self.backbone.width,)
-        self._cut = [Top(self.backbone).first] if top else []
-        self._long = long
+        self.backbone, self.device, self._precision = backbone.eval(), device, precision
+        self._cut = [Top(backbone).first] if top else []
+        self._all_readouts = backbone.readout != "default"
         self._warm: set[tuple[int, ...]] = set()
-        if top:
-            self._shape = self.forward(np.zeros((1, image_size, image_size, 3), np.uint8)).shape[1:]
-        # Kept in each row beside its cost; 24 bits fit a float32 exactly.
-        self._machine = zlib.crc32(hardware(device).encode()) >> 8
-
-    def _cache(self, dataset: Dataset) -> RowCache:
-        size, gray = self.backbone.image_size, self.backbone.gray
-        half = None if self._precision == "float32" else f"torch.{self._precision}"
-        seen = [size, dataset.images.native or size, gray, str(half)]
-        name = digest([self.weights.revision, *seen, *self._cut])
-        return RowCache(f"features-{DECODING}/{name}", (math.prod(self._shape) + 2,), np.float32)
-
-    def missing(self, dataset: Dataset) -> list[bytes]:
-        return [dataset.keys[i] for i in self._cache(dataset).missing(dataset.keys)]
+        self._machine = zlib.crc32(hardware(device).encode()) >> 8  # 24 bits fit a float32 exactly
 
     @cached_property
-    def _layers(self) -> Callable[[torch.Tensor], torch.Tensor]:
-        place(self.backbone, self.device)
-        if self._precision != "float32":  # any other order of the sums would show in half precision
-            return Top(self.backbone).below if self._cut else self.backbone
-        return frozen(self.backbone, bool(self._cut), self._long)
+    def _layers(self) -> Callable[[Tensor], Tensor]:
+        """From images to the features of a row."""
+        place(backbone := self.backbone, self.device)
+        # In half precision, any other order of the sums would show.
+        quicker = isinstance(backbone, Backbone) and self._precision == "float32" and backbone
+        if self._all_readouts:
+            readouts = (folded(quicker) if quicker else backbone).readouts
+            return lambda images: torch.cat([*readouts(images).values()], 1)
+        if quicker:
+            return frozen(quicker, bool(self._cut))
+        return Top(backbone).below if self._cut else backbone
 
+    @cached_property
+    def _layout(self) -> tuple[int, int, tuple[int, ...]]:
+        """How many features a row has; and where ours start in it, and their shape."""
+        width, side = self.backbone.width, self.backbone.image_size
+        if not (self._cut or self._all_readouts):
+            return width, 0, (width,)
+        row = self._rows(torch.zeros(1, 3, side, side, device=self.device))[0]
+        if self._cut:
+            return row.numel(), 0, tuple(row.shape)
+        starts = {"mean": 0, "grid": width // 4, "token": len(row) - width}
+        return len(row), starts[self.backbone.readout], (width,)
+
+    @cached_property
+    def _revision(self) -> str:
+        """The backbone's own, or else a hash of its weights and of what it makes of fixed images.
+
+        Other rounding gives another hash, which only costs another pass.
+        """
+        if self.backbone.revision:
+            return self.backbone.revision
+        images = torch.tensor(fixed_images(3, self.backbone.image_size), device=self.device)
+        content = hashlib.sha256()
+        for tensor in (self._rows(as_floats(images)), *self.backbone.state_dict().values()):
+            if isinstance(tensor, Tensor):
+                content.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
+        return content.hexdigest()
+
+    def _cache(self, images: ImageTensors) -> RowCache:
+        half = None if self._precision == "float32" else f"torch.{self._precision}"
+        sides = [self.backbone.image_size, images.data.images.native or images.image_size]
+        kind = [*self._cut, *["readouts"] * self._all_readouts]
+        name = digest([self._revision, *sides, images.gray, str(half), *kind])
+        return RowCache(f"features-{DECODING}/{name}", (self._layout[0] + 2,), np.float32)
+
+    def missing(self, images: ImageTensors) -> list[bytes]:
+        keys = images.data.keys
+        return [keys[i] for i in self._cache(images).missing(keys)]
+
+    @torch.no_grad()
     @faithfully()
-    def on_device(self, images: torch.Tensor) -> torch.Tensor:
+    def _rows(self, images: Tensor) -> Tensor:
         layers, device = self._layers, self.device
-        place(self.backbone, device)  # whoever shares it may have moved it
         # On a CPU, small batches keep activations in the processor's cache.
         batch = 64 if device.type != "cpu" or self.backbone.image_size < 128 else 16
-        with torch.no_grad(), computing(device, self._precision):
-            return torch.cat([layers(upload(x, device)) for x in images.split(batch)]).float()
+        with computing(device, self._precision):
+            return torch.cat([layers(x) for x in images.split(batch)]).float()
 
-    def forward(self, images: np.ndarray) -> np.ndarray:
-        return self.on_device(torch.tensor(images)).cpu().numpy()
+    def compute(self, images: Tensor) -> Tensor:
+        """The features of N×3×H×W floats on the device, past the cache."""
+        rows, (_, start, shape) = self._rows(images), self._layout
+        return rows[:, start : start + shape[0]] if self._all_readouts else rows
 
-    def _warm_up(self, images: np.ndarray) -> None:
-        """The upload, and a GPU's loading of kernels for a new shape, are no cost of an image."""
-        _ = self._layers
-        if self.device.type != "cpu" and images.shape not in self._warm:
-            self._warm.add(images.shape)
-            self.forward(images)
+    def forward(self, pixels: np.ndarray, gray: bool = False) -> np.ndarray:
+        """The rows of N×H×W×3 uint8 images."""
+        images = as_floats(upload(torch.tensor(pixels), self.device), gray=gray)
+        return self._rows(images).flatten(1).cpu().numpy()
 
-    def __call__(self, dataset: Dataset) -> Features:
-        rows, keys = self._cache(dataset), dataset.keys
+    def __call__(self, images: ImageTensors) -> Features:
+        rows, keys, (length, start, shape) = self._cache(images), images.data.keys, self._layout
         if not keys:
-            return Features(lambda _: np.zeros((0, *self._shape), np.float32), np.zeros(0), True)
-        pixels = cache(lambda: dataset.pixels(self.backbone.image_size))
+            return Features(lambda _: np.zeros((0, *shape), np.float32), np.zeros(0), True)
 
         def compute(positions: list[int]) -> np.ndarray:
-            images = pixels()(positions)
-            self._warm_up(images)
-            start = clock(self.device)
-            values = self.forward(images).reshape(len(images), -1)
-            cost = (clock(self.device) - start) / len(images)
-            return np.hstack([values, np.full((len(images), 2), [cost, self._machine], np.float32)])
+            pixels, _ = images.pixels(positions), self._layers
+            # The upload, and a GPU's loading of kernels for a new shape, are no cost of an image.
+            if self.device.type != "cpu" and pixels.shape not in self._warm:
+                self._warm.add(pixels.shape)
+                self.forward(pixels, images.gray)
+            began = clock(self.device)
+            values = self.forward(pixels, images.gray)
+            cost = (clock(self.device) - began) / len(pixels)
+            return np.hstack([values, np.full((len(pixels), 2), [cost, self._machine], np.float32)])
 
         def read(positions: Sequence[int] | np.ndarray) -> np.ndarray:
             """Straight into the memory from which a GPU takes it."""
             pinned = bool(self._cut) and self.device.type == "cuda"
-            out = torch.empty(len(positions), *self._shape, dtype=torch.float32, pin_memory=pinned)
-            return rows.read([keys[i] for i in positions], out.numpy())
+            out = torch.empty(len(positions), *shape, dtype=torch.float32, pin_memory=pinned)
+            return rows.read([keys[i] for i in positions], out.numpy(), start)
 
-        rows.fill(keys, compute, f"features of {self.weights.name}")
-        costs = rows.read(keys, np.empty((len(keys), 2), np.float32), rows.shape[0] - 2)
+        with reusing_memory(self.device):
+            rows.fill(keys, compute, f"features of {self.backbone.name}")
+        costs = rows.read(keys, np.empty((len(keys), 2), np.float32), length)
         return Features(read, costs[:, 0], bool((costs[:, 1] == self._machine).all()))
-
-
-extractor = lru_cache(maxsize=1)(Extractor)  # keeps the last, as an arm's seeds follow one another

@@ -21,6 +21,7 @@ from vitlib.seeding import keeping_rng_states, seed_all
 from vitlib.training.device import pinned, upload
 
 Change = Callable[[Tensor], Tensor]
+Batches = Iterator[tuple[Tensor, Tensor]]  # inputs and labels, both on the model's device
 
 
 @dataclass(eq=False)
@@ -40,6 +41,30 @@ class Examples:
         """The inputs of each batch. A GPU gathers many at once, which saves launching kernels."""
         for some in chunks(positions, max(1, 2048 // len(positions[0]) * self.labels.is_cuda)):
             yield from self.inputs(torch.cat(some)).split([len(batch) for batch in some])
+
+    def labelled(self, order: Tensor, cuts: list[int], device: torch.device, seed: int) -> Batches:
+        """The examples at ``order``, cut into batches at ``cuts``. The labels move in one copy."""
+        order = order.to(self.labels.device)
+        labels = self.labels[order].to(device).tensor_split(cuts)
+        return zip(self.batches(order.tensor_split(cuts), seed), labels, strict=True)
+
+
+@dataclass(eq=False)
+class Loaded:
+    """The same for any torch ``Dataset`` of (input, label), through a ``DataLoader``."""
+
+    data: Any
+    then: Change  # takes a batch of inputs, on the device, to the inputs of the model
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def labelled(self, order: Tensor, cuts: list[int], device: torch.device, seed: int) -> Batches:
+        batches, workers = [x.tolist() for x in order.tensor_split(cuts)], workers_for(device)
+        rng, fork = torch.Generator().manual_seed(seed), "fork" if workers else None
+        options: Any = {"num_workers": workers, "generator": rng, "multiprocessing_context": fork}
+        for inputs, labels, *_ in DataLoader(self.data, batch_sampler=batches, **options):
+            yield self.then(upload(inputs, device)), upload(labels.long(), device)
 
 
 def _ahead(batches: Iterator[Tensor]) -> Iterator[Tensor]:

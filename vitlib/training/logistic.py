@@ -1,20 +1,17 @@
 """A head as a logistic regression, whose penalty is chosen within the training images."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
-from vitlib.models.backbones import Head
+from vitlib.models.classifier import Head
 from vitlib.models.precision import faithfully
 from vitlib.training.calibration import brier, temperature
 from vitlib.training.device import clock, hardware
-from vitlib.training.feed import Examples
 from vitlib.training.loop import Diverged, History
+from vitlib.training.recipe import PENALTIES
 
-_PATH = tuple(np.logspace(-1, 3, 9))  # scikit-learn's C, for features of unit length
 _FOLDS = 5
 _ENOUGH = 4000  # validation images, after which more folds would not change the choice
 
@@ -23,8 +20,8 @@ def _held_out(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Images × folds. Whole groups are dealt class by class, and each fold leaves every class."""
     _, first, member = np.unique(groups, return_index=True, return_inverse=True)
     order = np.lexsort((np.random.RandomState(0).permutation(len(first)), labels[first]))
-    hand = (np.argsort(order) % _FOLDS)[member]
-    held = hand[:, None] == np.unique(hand)
+    fold_of = (np.argsort(order) % _FOLDS)[member]
+    held = fold_of[:, None] == np.unique(fold_of)
     held = held[:, [len(np.unique(labels[~fold])) == labels.max() + 1 for fold in held.T]]
     return held[:, : np.searchsorted(held.sum(0).cumsum(), _ENOUGH) + 1]
 
@@ -65,24 +62,21 @@ def _solve(x: Tensor, y: Tensor, weights: Tensor, c: float, start: Tensor) -> tu
 @torch.no_grad()
 @faithfully()
 def fit_logistic(
-    head: Head,
-    train: Examples,
-    groups: np.ndarray,
-    balanced: bool,
-    path: Sequence[float] | None = None,
-    patience: int | None = 2,
+    head: Head, features: Tensor, y: Tensor, groups: np.ndarray, balanced: bool = False
 ) -> History:
-    """Weaken the penalty until the out-of-fold Brier score, at its best temperature, stops falling.
+    """Given N×D ``features`` and their labels, fit ``head`` at the best of ``PENALTIES``.
 
-    That score follows accuracy, and is less noisy. ``head`` is then fitted to all of ``train``.
+    The best has the least Brier score, at its best temperature, in cross-validation that keeps
+    ``groups`` whole. That score follows accuracy, and is less noisy. The history has a point for
+    each penalty.
     """
-    device, labels = head.scale.device, train.labels.cpu().numpy()
-    x = (train.inputs(torch.arange(len(train))) - head.centre) * head.scale
+    device, labels = features.device, y.cpu().numpy()
+    x = (features - head.centre) * head.scale
     if not x.isfinite().all():
         raise Diverged("the backbone's features are not finite")
     # The solution lies in the span of the training images, which is smaller where they are few.
     basis = torch.linalg.qr(x.T.cpu()).Q.to(device) if 2 * len(x) < x.shape[1] else None
-    x, y = pad(x if basis is None else x @ basis, (0, 1), value=1), train.labels.to(device)
+    x = pad(x if basis is None else x @ basis, (0, 1), value=1)  # the last is for the bias
 
     def solve(used: np.ndarray, c: float, start: Tensor) -> tuple[Tensor, float]:
         weights = np.stack([_weights(labels, column, balanced) for column in used.T], 1)
@@ -94,7 +88,7 @@ def fit_logistic(
     truth, weights = labels[rows], _weights(labels, held.sum(1) > 0, balanced)[rows]
     matrix = x.new_zeros(x.shape[1], head.linear.out_features, held.shape[1])
     history, steps = History(), []
-    for c in path or _PATH:
+    for c in PENALTIES:
         start = clock(device)
         matrix, loss = solve(seen, c, matrix)
         logits = torch.tensordot(x, matrix, 1).cpu().numpy()[rows, :, folds].astype(float)
@@ -105,8 +99,6 @@ def fit_logistic(
         history.val_accuracy.append(np.average(logits.argmax(1) == truth, weights=weights))
         history.seconds.append(clock(device) - start)
         history.hardware.append(hardware(device))
-        if patience and history.stale >= patience:
-            break
     start, (c, matrix, divisor) = clock(device), steps[history.best_epoch - 1]
     # Runs may choose different penalties; the temperature puts their logits on one scale.
     matrix = solve(everything, c, matrix)[0][..., 0] / divisor

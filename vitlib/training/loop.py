@@ -1,7 +1,8 @@
-"""The one training loop."""
+"""The one training loop, on examples that are ready for the model. `fitting.fit` is its door."""
 
 import math
 import os
+import re
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -14,25 +15,26 @@ from torch.nn import functional
 
 from vitlib.errors import VitlibError
 from vitlib.files import atomic
-from vitlib.models.backbones import Head
+from vitlib.models.classifier import Head
 from vitlib.models.lenet import Layers
+from vitlib.models.placement import place
 from vitlib.models.precision import faithfully
 from vitlib.progress import Progress, say
-from vitlib.runs.spec import Fitting
 from vitlib.seeding import seed_all
-from vitlib.training.device import clock, computing, place
-from vitlib.training.feed import Examples
+from vitlib.training.device import clock, computing, hardware
+from vitlib.training.feed import Examples, Loaded
+from vitlib.training.recipe import PLATEAU, Recipe
 from vitlib.training.replay import replayed
-from vitlib.upgrade import unstated_precision
 
 _CHECKPOINT_FORMAT = 1
+Feed = Examples | Loaded
 
 
 class Diverged(RuntimeError):
     pass
 
 
-def _check_outputs(finite: bool) -> None:
+def check_outputs(finite: bool) -> None:
     if not finite:
         raise Diverged("the model's outputs are no longer finite")
 
@@ -67,11 +69,11 @@ class History:
         return len(self.val_loss) - self.best_epoch
 
 
-def _optimizer(model: nn.Module, recipe: Fitting, device: torch.device) -> torch.optim.Optimizer:
+def _optimizer(model: nn.Module, recipe: Recipe, device: torch.device) -> torch.optim.Optimizer:
     groups: dict[float, list[Tensor]] = {}
     for name, parameter in model.named_parameters():
-        rate = recipe.head_lr if recipe.head_lr and name.startswith("head.") else recipe.lr
-        groups.setdefault(rate * recipe.lr_scale, []).append(parameter)
+        in_head = re.match(r"(0\.)?head\.", name)  # a user's module is the 0 of `AsBuilt`
+        groups.setdefault((in_head and recipe.head_lr) or recipe.lr, []).append(parameter)
     decay = {} if recipe.weight_decay is None else {"weight_decay": recipe.weight_decay}
     settings = [{"params": params, "lr": rate, **decay} for rate, params in groups.items()]
     if recipe.optimizer == "sgd":
@@ -80,11 +82,31 @@ def _optimizer(model: nn.Module, recipe: Fitting, device: torch.device) -> torch
     return kind(settings, fused=device.type in ("cpu", "cuda"))
 
 
+def _is_small(model: nn.Module, device: torch.device) -> bool:
+    """Whether a GPU would mostly wait for Python. These take the same path through every batch."""
+    return device.type == "cuda" and isinstance(model, Layers | Head)
+
+
+@torch.no_grad()
+@faithfully()
+def evaluate(
+    model: nn.Module, examples: Feed, device: torch.device, precision: str, batch_size: int
+) -> tuple[Tensor, Tensor]:
+    """N×classes logits and N labels, on the device. ``batch_size`` is that of training."""
+    model.eval()
+    size = 512 if _is_small(model, device) else 2 * batch_size
+    order, cuts = torch.arange(len(examples)), list(range(size, len(examples), size))
+    with computing(device, precision):
+        pairs = [(model(x), labels) for x, labels in examples.labelled(order, cuts, device, 0)]
+    logits, labels = map(torch.cat, zip(*pairs, strict=True))
+    return logits.float(), labels
+
+
 class Trainer:
     """A model with its optimiser."""
 
     def __init__(
-        self, model: nn.Module, recipe: Fitting, device: torch.device, precision: str = "float32"
+        self, model: nn.Module, recipe: Recipe, device: torch.device, precision: str = "float32"
     ) -> None:
         place(model, device)
         self.model, self.recipe, self.device, self.precision = model, recipe, device, precision
@@ -105,60 +127,44 @@ class Trainer:
             optimizer.zero_grad()
             return loss.detach()
 
-        # These take the same path through every batch, and are small.
-        self._small = device.type == "cuda" and isinstance(model, Layers | Head)
-        self.step = replayed(step, optimizer) if self._small and precision != "float16" else step
+        replays = _is_small(model, device) and precision != "float16"
+        self.step = replayed(step, optimizer) if replays else step
 
-    def logits(self, examples: Examples) -> Tensor:
-        logits = self._logits(examples)
-        _check_outputs(bool(logits.isfinite().all()))
-        return logits
-
-    @torch.no_grad()
-    @faithfully()
-    def _logits(self, examples: Examples) -> Tensor:
-        self.model.eval()
-        positions = torch.arange(len(examples), device=examples.labels.device)
-        with computing(self.device, self.precision):
-            batches = positions.split(512 if self._small else 2 * self.recipe.batch_size)
-            return torch.cat([self.model(inputs) for inputs in examples.batches(batches)]).float()
-
-    def _score(self, examples: Examples) -> list[Tensor]:
+    def _score(self, examples: Feed) -> list[Tensor]:
         """The loss, the number right, and whether all outputs are finite, still on the device."""
-        labels, logits = examples.labels.to(self.device), self._logits(examples)
+        how = self.device, self.precision, self.recipe.batch_size
+        logits, labels = evaluate(self.model, examples, *how)
         right = (logits.argmax(1) == labels).sum()
         return [functional.cross_entropy(logits, labels), right, logits.isfinite().all()]
 
     @faithfully()
-    def _train(self, train: Examples, seed: int, epoch: int, progress: Progress) -> Tensor:
+    def _train(self, train: Feed, seed: int, epoch: int, epochs: int, progress: Progress) -> Tensor:
         """One pass. Returns the summed loss, still on the device."""
         # All randomness follows from the seed and the epoch, so a resumed run needs no saved state.
         seed = int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])
         seed_all(seed)
-        order = torch.randperm(len(train)).to(train.labels.device)  # the same on every device
-        labels, size = train.labels[order].to(self.device), self.recipe.batch_size
+        order, size = torch.randperm(len(train)), self.recipe.batch_size  # on any device the same
         cuts = list(range(size, len(train) - 1, size))  # BatchNorm cannot train on one last image
-        if self.recipe.cosine:
-            share = (1 + math.cos(math.pi * (epoch - 1) / self.recipe.epochs)) / 2
+        if self.recipe.schedule == "cosine":
+            share = (1 + math.cos(math.pi * (epoch - 1) / epochs)) / 2
             for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
                 group["lr"] = rate * share
         self.model.train()
         total = torch.zeros((), device=self.device)
-        batches = train.batches(order.tensor_split(cuts), seed)
-        for inputs, wanted in zip(batches, labels.tensor_split(cuts), strict=True):
-            total.add_(self.step(inputs, wanted), alpha=len(wanted))
-            progress.advance(len(wanted), f", epoch {epoch} of at most {self.recipe.epochs}")
+        for inputs, labels in train.labelled(order, cuts, self.device, seed):
+            total.add_(self.step(inputs, labels), alpha=len(labels))
+            progress.advance(len(labels), f", epoch {epoch} of at most {epochs}")
         return total
 
     def fit(
         self,
-        train: Examples,
-        val: Examples,
-        seed: int,
+        train: Feed,
+        val: Feed,
+        epochs: int,
+        seed: int = 0,
         checkpoint: Path | None = None,
-        hardware: str = "",
-        watched: Examples | None = None,
-        on_epoch: Callable[[History], object] = lambda history: None,
+        watched: Feed | None = None,
+        on_epoch: Callable[[dict[str, float]], object] | None = None,
     ) -> History:
         """Train, resuming from ``checkpoint``, and leave the model at its best epoch.
 
@@ -169,16 +175,16 @@ class Trainer:
         done, saved = len(history.val_loss), time.monotonic()
         if len(history.test_accuracy) != done:  # a curve with a gap would mislead
             watched = None
-        progress = Progress("training", recipe.epochs * len(train), done * len(train))
-        for epoch in range(done + 1, recipe.epochs + 1):
-            if recipe.stop_after and history.stale >= recipe.stop_after:
+        progress = Progress("training", epochs * len(train), done * len(train))
+        for epoch in range(done + 1, epochs + 1):
+            if recipe.patience and history.stale >= recipe.patience:
                 break
             start = clock(self.device)
-            numbers = [self._train(train, seed, epoch, progress), *self._score(val)]
+            numbers = [self._train(train, seed, epoch, epochs, progress), *self._score(val)]
             total, val_loss, right, finite = torch.stack(numbers).tolist()
             if not math.isfinite(total):
                 raise Diverged(f"the training loss is {total} in epoch {epoch}")
-            _check_outputs(finite)
+            check_outputs(finite)
             history.train_loss.append(total / len(train))
             history.val_loss.append(val_loss)
             history.val_accuracy.append(right / len(val))
@@ -187,20 +193,22 @@ class Trainer:
                 paused = clock(self.device)
                 _, right, finite = torch.stack(self._score(watched)).tolist()
                 start += clock(self.device) - paused  # watching is no cost of training
-                _check_outputs(finite)
+                check_outputs(finite)
                 history.test_accuracy.append(right / len(watched))
             if history.stale == 0:
                 best.clear()  # first, so that the device never holds two copies
                 best.update((name, x.clone()) for name, x in self.model.state_dict().items())
-            elif recipe.halve_after and history.stale % recipe.halve_after == 0:
+            elif recipe.schedule == "plateau" and history.stale % PLATEAU == 0:
                 for group in self.optimizer.param_groups:
                     group["lr"] /= 2
             history.seconds.append(clock(self.device) - start)
-            history.hardware.append(hardware)
+            history.hardware.append(hardware(self.device))
             if checkpoint and time.monotonic() - saved >= interval:
                 self._save(checkpoint, history, best)
                 saved = time.monotonic()
-            on_epoch(history)
+            if on_epoch:
+                names = ("train_loss", "val_loss", "val_accuracy", "lr")
+                on_epoch({"epoch": epoch} | {name: getattr(history, name)[-1] for name in names})
         self.model.load_state_dict(best)
         return history
 
@@ -226,14 +234,10 @@ class Trainer:
             return History(), {}
         try:
             state = torch.load(path, map_location="cpu", weights_only=True)
-            if state["format"] != _CHECKPOINT_FORMAT:
-                raise ValueError("another format")
+            if (state["format"], state["precision"]) != (_CHECKPOINT_FORMAT, self.precision):
+                raise ValueError("another format or precision")
         except Exception:  # a broken archive raises many kinds
-            say(f"  The checkpoint {path} is unreadable, so this run starts again.")
-            return History(), {}
-        was = state.get("precision") or unstated_precision(state["history"]["hardware"])
-        if was not in (self.precision, "float32"):
-            say(f"  The checkpoint {path} was trained in {was}, so this run starts again.")
+            say(f"  The checkpoint {path} cannot be used, so this run starts again.")
             return History(), {}
         self.model.load_state_dict(state["model"])
         self.optimizer.load_state_dict(state["optimizer"])

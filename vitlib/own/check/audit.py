@@ -182,17 +182,6 @@ def audit(
     )
 
 
-def copies_across(found: Audit, held_out: Audit, near: bool = True) -> np.ndarray:
-    """Whether each image of ``found`` has a copy in the hold-out."""
-    groups = duplicates.identical(found.dataset.keys + held_out.dataset.keys)
-    if near:
-        signatures = np.concatenate([found.facts["signature"], held_out.facts["signature"]])
-        classes = _classes(found.dataset) + _classes(held_out.dataset)
-        alike = duplicates.alike(signatures, found.names + held_out.names, classes)
-        groups = duplicates.merge(groups, alike)
-    return np.isin(groups[: len(found.dataset)], groups[len(found.dataset) :])
-
-
 def _classes(data: Dataset) -> list[str]:
     return [data.classes[label] for label in data.labels]
 

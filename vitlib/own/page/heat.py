@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vitlib.models.backbones import Classifier
+from vitlib.saved.model import SavedModel
 
 _MOST_EXTRA_TOKENS = 8  # class, distillation and register tokens come before the patches
 
 
-def heat_map(model: Classifier, pixels: np.ndarray, label: int) -> np.ndarray | None:
+def heat_map(model: SavedModel, pixels: np.ndarray, label: int) -> np.ndarray | None:
     """A square grid from 0 to 1, for one S×S×3 image; None if no layer is laid out in space.
 
     It is activation times gradient (HiResCAM), at the last layer whose places still reach the

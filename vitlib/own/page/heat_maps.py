@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from vitlib.data.splits import Split
-from vitlib.models.backbones import Classifier
 from vitlib.own.compared import Compared
+from vitlib.own.design import PROBE, label
 from vitlib.own.final import train_whole
 from vitlib.own.page.heat import heat_map
 from vitlib.own.scores import Predictions
 from vitlib.report.blocks import Block, note, pictures
-from vitlib.runs.spec import Job
+from vitlib.runs.job import Job
+from vitlib.saved.model import SavedModel
 
 _RIGHT, _WRONG = 4, 2
 _SIDE = 160
@@ -38,31 +38,25 @@ def _overlaid(pixels: np.ndarray, heat: np.ndarray) -> Image.Image:
 
 def _others(compared: Compared, few: np.ndarray) -> list[tuple[str, Job]]:
     """Each other pretrained backbone, frozen under a head for the classes ``few``."""
-    design, data = compared.design, compared.design.data
+    data = compared.found.dataset
     data = data.take(np.flatnonzero(np.isin(data.labels, few)))
     data = replace(data, labels=few.searchsorted(data.labels), classes=[*map(str, few)])
-    rows, options = np.arange(len(data)), {**design.options, "recipe": "tuned"}
-    whole = [Split(rows, rows[:0], rows[:0])]
-    design = replace(design, data=data, folds=whole, logistic=True, options=options)
-    arms = {
-        own.arm.given: replace(own.arm, mode="frozen")
-        for own in compared.arms
-        if own.arm.weights.file
-    }
-    arms.pop(compared.kept.arm.given, None)
-    return [(arm.label, design.final_job(arm)) for arm in arms.values()]
+    pretrained = (each.arm for each in compared.arms if each.weights.file)
+    arms = {arm.model: replace(arm, mode="frozen", recipe=PROBE) for arm in pretrained}
+    arms.pop(compared.kept.arm.model, None)
+    return [(label(arm), compared.design.final_job(arm, data)) for arm in arms.values()]
 
 
-def heat_maps(compared: Compared, saved: Classifier, out: Path) -> list[Block]:
+def heat_maps(compared: Compared, saved: SavedModel, out: Path) -> list[Block]:
     """Every map is for the saved model's own answer, on the hold-out if there is one."""
     shown, classes = compared.tested or compared.kept, compared.found.dataset.classes
     found = compared.tested.holdout.found if compared.tested else compared.found
     chosen, device = _examples(shown), saved.head.scale.device
-    pixels = found.dataset.pixels(compared.design.options["image_size"])(chosen)
+    pixels = found.dataset.pixels(compared.design.folds.image_size)(chosen)
     with torch.no_grad():
         answers = saved(torch.tensor(pixels, device=device)).argmax(1).cpu().numpy()
 
-    def maps(name: str, model: Classifier, outputs: np.ndarray) -> Block:
+    def maps(name: str, model: SavedModel, outputs: np.ndarray) -> Block:
         items = [
             (_overlaid(image, heat), f"for {classes[answer]}")
             for image, answer, output in zip(pixels, answers, outputs, strict=True)
@@ -72,7 +66,7 @@ def heat_maps(compared: Compared, saved: Classifier, out: Path) -> list[Block]:
 
     labels = (f"{found.names[i]}\n{classes[shown.labels[i]]}" for i in chosen)
     few = np.sort([*dict.fromkeys([*answers, *range(len(classes))])][:_CLASSES])
-    others = ((name, train_whole(job, out, device)) for name, job in _others(compared, few))
+    others = ((name, train_whole(job, out)) for name, job in _others(compared, few))
     return [
         pictures(zip(map(Image.fromarray, pixels), labels, strict=True), "With their labels."),
         maps(f"{compared.kept.name}, the saved model", saved, answers),

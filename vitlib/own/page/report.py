@@ -15,15 +15,15 @@ import pandas as pd
 from markupsafe import Markup
 from PIL import Image
 
+from vitlib.models.weights import Weights
 from vitlib.own.check.audit import Audit
 from vitlib.own.compared import Compared, apart
-from vitlib.own.design import Candidate
 from vitlib.own.page import tables
 from vitlib.report.blocks import Block, note, pictures, stylesheet, table
-from vitlib.report.chart import line_chart
 from vitlib.report.confusion import confusion_table
 from vitlib.report.export import to_latex, to_latex_text
 from vitlib.report.stores import caveats
+from vitlib.report.views import gaps
 from vitlib.report.words import number
 from vitlib.runs.modes import MODES
 
@@ -61,11 +61,11 @@ def page(compared: Compared, heat_maps: list[Block], folder: Path, given: Mappin
     """``given`` holds the options that are no defaults, as the command line names them."""
 
     def cards(found: Audit, positions: np.ndarray, rows: list[tables.Row], caption: str) -> Block:
-        read = found.dataset.pixels(compared.design.options["image_size"])
+        read = found.dataset.pixels(compared.design.folds.image_size)
         images = (Image.fromarray(read([position])[0]) for position in positions)
         return pictures(zip(images, map("{File}\n{Error}".format_map, rows), strict=True), caption)
 
-    helpers = (cards, caveats, command, confusion_table, line_chart, note, stylesheet, table)
+    helpers = (cards, caveats, command, confusion_table, gaps, note, stylesheet, table)
     html = _TEMPLATES.get_template("report.html.jinja").render(
         {helper.__name__: helper for helper in helpers} | {"tables": tables},
         verdict=verdict(compared),
@@ -98,9 +98,10 @@ def _for_windows(word: str) -> str:
     return word if plain else '"' + subprocess.list2cmdline([" " + word])[2:]
 
 
-def _papers(arm: Candidate) -> Iterator[str]:
-    yield from (key for pattern, key in _PAPERS.items() if re.search(pattern, arm.backbone))
-    yield _LIBRARIES[arm.weights.library]
+def _papers(weights: Weights) -> Iterator[str]:
+    name = weights.name.rpartition("/")[2]
+    yield from (key for pattern, key in _PAPERS.items() if re.search(pattern, name))
+    yield _LIBRARIES[weights.library]
 
 
 def _methods(compared: Compared) -> dict[str, str]:

@@ -9,7 +9,7 @@ from vitlib.analysis.pooled import Estimate
 from vitlib.own.check.audit import Audit
 from vitlib.own.compared import Compared
 from vitlib.own.holdout import Tested
-from vitlib.own.scores import Guesses, Predictions
+from vitlib.own.scores import Guesses, Predictions, score
 from vitlib.report import words
 
 Row = dict[str, object]
@@ -38,7 +38,7 @@ def models(compared: Compared) -> Iterator[Row]:
         yield {
             "Model": arm.name + " †" * capped,
             **_accuracies(arm),
-            "AUC": None if arm.aucs is None else _auc(arm.aucs.mean()),
+            "AUC": _auc(arm.aucs.mean()),
             "ms per image": words.number(1000 * arm.runs["seconds_per_image"].mean()),
         }
     yield {"Model": "Guessing the commonest class", **_accuracies(compared.baseline)}
@@ -77,6 +77,17 @@ def coverage(compared: Compared) -> Iterator[Row]:
             share, right = compared.tested.answering(least)
             row |= {"Hold-out: answered, %": words.number(share), "Right, %": percent(right)}
         yield row
+
+
+def learning_curves(compared: Compared) -> Iterator[Row]:
+    """Each arm's score, from few training images to all, as rows for ``views.gaps``."""
+    design = compared.design
+    for arm in compared.arms:
+        for share in sorted(design.shares):
+            if point := score(design, arm.arm, compared.runs, share):
+                label = f"{point.runs['n_train'].mean():,.0f} images"
+                value = percent(point.accuracy(design.balanced))
+                yield {"group": arm.name, "label": label, "value": value}
 
 
 def failures(compared: Compared) -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """Digits on planted backgrounds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from typing import Annotated, ClassVar, Literal
 
@@ -12,8 +12,8 @@ from vitlib.data.backgrounds import MOST_PER_DIGIT, Composed, assign, background
 from vitlib.data.corruptions import Corruption
 from vitlib.data.dataset import Dataset
 from vitlib.files import digest
-from vitlib.runs.spec import Draw, Where
 from vitlib.runs.tasks.task import (
+    Draw,
     Read,
     Row,
     Scheme,
@@ -24,7 +24,7 @@ from vitlib.runs.tasks.task import (
     publishers_sides,
 )
 from vitlib.runs.terms import term
-from vitlib.values import Side, value
+from vitlib.values import Side, Where, value
 
 
 @value
@@ -73,7 +73,7 @@ class Digits(Task):
         probe = row["recipe"] == "probe"
         return own | ({} if probe else {"max_epochs": f"{epochs} epoch{'s' * (epochs != 1)}"})
 
-    def draws(self, read: Read, seeds: int) -> list[Draw]:
+    def draws(self, read: Read, seeds: Sequence[int]) -> list[Draw]:
         plain, pool = (
             both_sides(read("mnist", None), self.size),
             background_pool(read("cifar10", None)),
@@ -102,4 +102,4 @@ class Digits(Task):
             same = {"seen": over(chosen.own).take(test), "swapped": over(chosen.swapped).take(test)}
             return Draw(data, split, *shared, self.image_size, False, self.options, tests, same)
 
-        return [draw(seed) for seed in range(seeds)]
+        return [draw(seed) for seed in seeds]

@@ -1,7 +1,7 @@
 """Labelled images, and the ways to split them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal
@@ -18,8 +18,8 @@ from vitlib.errors import VitlibError, check_choice
 from vitlib.inputs.duplicates import copy_groups
 from vitlib.inputs.joined import as_predicted, read_as, with_test_set
 from vitlib.inputs.overlap import apart_from, overlapping, ties
-from vitlib.runs.spec import Draw, Where
 from vitlib.runs.tasks.task import (
+    Draw,
     Read,
     Scheme,
     Subset,
@@ -28,7 +28,7 @@ from vitlib.runs.tasks.task import (
     held_out,
     publishers_sides,
 )
-from vitlib.values import Count, Side, value
+from vitlib.values import Count, Side, Where, value
 
 SplitName = Literal["random", "grouped", "unused", "publisher", "folds", "grouped folds"]
 _VALIDATION = 0.16
@@ -204,10 +204,10 @@ class Images(Task):
         whole, rows = self._subset(read)
         if self.split != "publisher":
             return whole.take(rows)
-        data, (split,) = self._splits(whole, rows, 1)
+        data, (split,) = self._splits(whole, rows, [0])
         return data.take(split.test)
 
-    def draws(self, read: Read, seeds: int) -> list[Draw]:
+    def draws(self, read: Read, seeds: Sequence[int]) -> list[Draw]:
         whole, rows = self._subset(read)
         if len(np.unique(whole.labels[rows])) < 2:
             raise VitlibError(
@@ -241,24 +241,28 @@ class Images(Task):
             own = data.take(pool) if self.test is None else own
         drawn, note = apart_from({} if self.shuffle else given, own, pool, drawn)
         if self.shots:
-            drawn = [splits.few(each, data.labels, self.shots, n) for n, each in enumerate(drawn)]
+            drawn = [
+                splits.few(x, data.labels, self.shots, n) for n, x in zip(seeds, drawn, strict=True)
+            ]
         others = {name: as_predicted(read_as(x, data), data, side) for name, x in others.items()}
         data_id = data.fingerprint if self.test is None else data.test_id
         shared = (data_id, self._split, self.test_share, self._size(len(rows)), side)
-        together = data.groups if self._scheme.grouped else None
-        if self._ties is not None and together is None:  # for a probe's own folds
-            together = np.zeros(len(data), int)
+        groups = data.groups if self._scheme.grouped else None
+        if self._ties is not None and groups is None:  # for a probe's own folds
+            groups = np.zeros(len(data), int)
             numbers = np.unique(self._ties, return_inverse=True)[1]
-            together[rows if self.split == "unused" else pool] = numbers
+            groups[rows if self.split == "unused" else pool] = numbers
 
         def draw(split: Split) -> Draw:
             held = held_out(data, split.test)
             tests = {n: others[n] if n in others else t.of(held) for n, t in self.tests.items()}
-            return Draw(data, split, *shared, self.gray, self.options, tests, {}, together, note)
+            return Draw(data, split, *shared, self.gray, self.options, tests, {}, groups, note)
 
         return [draw(split) for split in drawn]
 
-    def _splits(self, whole: Dataset, rows: np.ndarray, seeds: int) -> tuple[Dataset, list[Split]]:
+    def _splits(
+        self, whole: Dataset, rows: np.ndarray, seeds: Sequence[int]
+    ) -> tuple[Dataset, list[Split]]:
         if self.split == "publisher":
             if self.test is not None:
                 whole = replace(with_test_set(whole, self.test), name=self._named(whole.name))
@@ -268,13 +272,13 @@ class Images(Task):
             train, test = publishers_sides(data)
             if (groups := self._ties) is not None:
                 return data, [
-                    splits.grouped_around(test, train, data.labels, groups, n) for n in range(seeds)
+                    splits.grouped_around(test, train, data.labels, groups, n) for n in seeds
                 ]
             return data, [
                 splits.around(
                     test, train, data.labels, seed, max(1, round(len(train) * _VALIDATION))
                 )
-                for seed in range(seeds)
+                for seed in seeds
             ]
         data, shares = whole.take(rows), (_VALIDATION, self.test_share)
         if self._scheme.grouped:
@@ -282,13 +286,13 @@ class Images(Task):
         groups = data.groups if self._scheme.grouped else np.arange(len(data))
         assert groups is not None
         if self._scheme.folds:
-            rounds = range(math.ceil(seeds / self._folds))
-            dealt = (splits.folds(data.labels, groups, self._folds, n) for n in rounds)
-            return data, [split for each in dealt for split in each][:seeds]
+            turns = [divmod(seed, self._folds) for seed in seeds]  # each a round and a fold of it
+            dealt = {n: splits.folds(data.labels, groups, self._folds, n) for n in dict(turns)}
+            return data, [dealt[n][fold] for n, fold in turns]
         if (tied := groups if self._scheme.grouped else self._ties) is not None:
-            drawn = [splits.grouped_split(data.labels, tied, n, *shares) for n in range(seeds)]
+            drawn = [splits.grouped_split(data.labels, tied, n, *shares) for n in seeds]
         else:
-            drawn = [splits.random_split(data.labels, seed, *shares) for seed in range(seeds)]
+            drawn = [splits.random_split(data.labels, seed, *shares) for seed in seeds]
         if self.split != "unused":
             return data, drawn
         rest = np.setdiff1d(np.arange(len(whole)), rows)

@@ -1,19 +1,24 @@
 """What every kind of task must say of itself, and what they share."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from vitlib.data import splits
+from vitlib.data.catalog import read_and_tell
 from vitlib.data.corruptions import Corruption
 from vitlib.data.dataset import Dataset
 from vitlib.errors import VitlibError
 from vitlib.files import digest
-from vitlib.runs.spec import Draw, Where
+from vitlib.progress import say
+from vitlib.values import Where, check
+
+if TYPE_CHECKING:
+    from vitlib.data.tensors import ImageTensors
 
 Subset = Annotated[int, Field(ge=20)]
 Read = Callable[[str, str | None], Dataset]  # a built-in data set, by its name and task
@@ -32,6 +37,39 @@ class Scheme:
     made_anew: bool = False  # each seed makes its own images, and its test is a shifted one
     grouped: bool = False
     folds: bool = False  # the seeds take turns, so that every image is tested
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """The images of one seed."""
+
+    data: Dataset
+    split: splits.Split
+    data_id: str
+    scheme: str
+    test_share: float
+    size: str
+    image_size: int
+    gray: bool = False
+    options: Where = field(default_factory=dict)
+    tests: Mapping[str, Dataset] = field(default_factory=dict)  # scored beside the record
+    variants: Mapping[str, Dataset] = field(default_factory=dict)  # of the test images, in it
+    groups: np.ndarray | None = None  # what no split of its training images may divide
+    note: str = ""  # what the user should know of how they were drawn
+    keeps_logits: bool = False
+
+    def tensors(self, data: Dataset, groups: np.ndarray | None = None) -> "ImageTensors":
+        """Any images, at its size and in its colours."""
+        from vitlib.data.tensors import ImageTensors
+
+        return ImageTensors(data, self.image_size, self.gray, groups)
+
+    def datasets(self) -> tuple["ImageTensors", ...]:
+        """For training, validation and the test."""
+        return tuple(
+            self.tensors(self.data.take(rows), None if self.groups is None else self.groups[rows])
+            for rows in (self.split.train, self.split.val, self.split.test)
+        )
 
 
 class Task:
@@ -65,9 +103,21 @@ class Task:
         different images that five seeds show a frozen backbone."""
         raise NotImplementedError
 
-    def draws(self, read: Read, seeds: int) -> list[Draw]:
+    def draws(self, read: Read, seeds: Sequence[int]) -> list[Draw]:
         """The training, validation and test images of each seed."""
         raise NotImplementedError
+
+    def datasets(self, seed: int = 0, data: str = "auto") -> tuple["ImageTensors", ...]:
+        """The training, validation and test ``Dataset`` of a seed, as its runs have them.
+
+        Each item is 3×S×S floats from 0 to 1, and a label. ``data`` is ``real``, ``synthetic``, or
+        ``auto``, which takes a stand-in for an absent built-in set, and says so.
+        """
+        seed = check("seed", Annotated[int, Field(ge=0, lt=10**8)], seed)
+        (draw,) = self.draws(partial(read_and_tell, data=data, tell=say), [seed])
+        if draw.note:
+            say(draw.note)
+        return draw.datasets()
 
     @staticmethod
     def words(row: Row) -> dict[str, str]:

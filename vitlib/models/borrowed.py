@@ -9,7 +9,7 @@ from torch.nn.parameter import is_lazy
 
 from vitlib.errors import VitlibError
 
-Build = Callable[[int], nn.Module]
+Build = Callable[..., nn.Module]
 
 
 @contextmanager
@@ -20,10 +20,10 @@ def borrowing(build: Build, side: int) -> Iterator[Build]:
     """
     with ExitStack() as undo:
 
-        def borrowed(classes: int) -> nn.Module:
-            if not isinstance(network := build(classes), nn.Module):
+        def borrowed(*arguments: object) -> nn.Module:
+            if not isinstance(network := build(*arguments), nn.Module):
                 kind = type(network).__name__
-                raise VitlibError(f"build must return a torch.nn.Module, not {kind}.")
+                raise VitlibError(f"The function must return a torch.nn.Module, not {kind}.")
             for module in network.modules():
                 undo.callback(setattr, module, "training", module.training)
             if any(map(is_lazy, (*network.parameters(), *network.buffers()))):
@@ -35,6 +35,7 @@ def borrowing(build: Build, side: int) -> Iterator[Build]:
                     undo.callback(setattr, module, name, buffer)
                     setattr(module, name, buffer.clone())
             for parameter in network.parameters():
+                undo.callback(setattr, parameter, "requires_grad", parameter.requires_grad)
                 undo.callback(_put_back, parameter, parameter.data, parameter.grad)
                 _put_back(parameter, parameter.data.clone(), None)
             return network
