@@ -15,7 +15,7 @@ from vitlib import LeNet, Mha2d
 from vitlib.models import attention, mha2d
 from vitlib.models.cpu import reusing_memory
 from vitlib.models.lenet import lenet
-from vitlib.runs.recipes import digits_recipe
+from vitlib.runs.recipes import COLLE
 from vitlib.training.device import hardware
 from vitlib.training.loop import Trainer
 
@@ -34,7 +34,7 @@ def fused(qkv: Tensor, columns: int, window: int | None) -> Tensor:
 
 def lenet_step(arm: LeNet, attend: Callable[..., Tensor]) -> Callable[[], None]:
     torch.manual_seed(0)  # the weights decide how many queries get a gradient
-    trainer = Trainer(lenet("Mha2d", 32, asdict(arm)), digits_recipe(1), CPU)
+    trainer = Trainer(lenet("Mha2d", 32, asdict(arm)), COLLE, CPU)
     images, labels = torch.rand(64, 32, 32, 3).permute(0, 3, 1, 2), torch.randint(10, (64,))
 
     def step() -> None:

@@ -16,13 +16,12 @@ from common import cold, in_turns, timed
 from PIL import Image
 from torch import Tensor, nn
 
-from vitlib import load_dataset
+from vitlib import Recipe, load_dataset
+from vitlib.data.tensors import ImageTensors, as_floats
 from vitlib.models.backbones import Backbone
 from vitlib.models.cpu import reusing_memory
-from vitlib.models.frozen import Bare
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
-from vitlib.runs.spec import Fitting
 from vitlib.training.device import hardware
 from vitlib.training.features import Extractor
 from vitlib.training.loop import Trainer
@@ -42,19 +41,21 @@ def in_onnx_runtime(net: nn.Module, x: Tensor) -> onnxruntime.InferenceSession:
 
 
 @torch.no_grad()
-def features(name: str, long: bool = False) -> None:
-    extract = Extractor(resolve(name), 224, False, CPU, long=long)
+def features(name: str) -> None:
+    extract = Extractor(backbone := Backbone(resolve(name), 224), CPU)
+    backbone.revision = backbone.weights.revision
     preparing = timed(partial(extract.forward, PIXELS[:1]))
-    backbone, images = extract.backbone, torch.tensor(PIXELS[:8])
-    x = ((images.permute(0, 3, 1, 2) - backbone.mean) / backbone.std).contiguous()
-    session = in_onnx_runtime(Bare(backbone).eval(), x)
+    images = as_floats(torch.tensor(PIXELS[:8]))
+    x, bare = backbone.normalised(images).contiguous(), copy.copy(backbone)
+    bare.normalised = lambda images: images  # type: ignore[method-assign]
+    session = in_onnx_runtime(bare, x)
     results = [extract.forward(PIXELS[:1]), session.run(None, {"x": x[:1].numpy()})[0]]
     errors = [np.abs(each - backbone(images[:1]).numpy()).max() for each in results]
 
     def ours() -> None:
         """From files to features that are read back from an empty cache."""
         with cold():
-            assert len(extract(load_dataset(folder / "set")).values) == BATCH
+            assert len(extract(ImageTensors(load_dataset(folder / "set"), 224)).values) == BATCH
 
     with cold() as folder:
         for i, image in enumerate(PIXELS):
@@ -70,7 +71,7 @@ def features(name: str, long: bool = False) -> None:
     rate, stock = BATCH / seconds["vitlib"], 8 / seconds["stock"]
     peer = max(8 / seconds["eight"], 2 / seconds["single"])
     print(
-        f"{name}, frozen{', in a long job' * long}: {preparing:.1f} s to prepare, then "
+        f"{name}, frozen: {preparing:.1f} s to prepare, then "
         f"{rate:.2f} images/s, {rate / peer:.2f}× ONNX Runtime ({peer:.2f}), "
         f"{rate / stock:.2f}× stock ({stock:.2f}); errors {errors[0]:.0e} and {errors[1]:.0e}",
         flush=True,
@@ -79,7 +80,7 @@ def features(name: str, long: bool = False) -> None:
 
 def training(name: str, whole: bool) -> None:
     backbone, labels = Backbone(resolve(name), 224), torch.arange(BATCH) % 4
-    body, inputs = (backbone if whole else Top(backbone)), torch.tensor(PIXELS)
+    body, inputs = (backbone if whole else Top(backbone)), as_floats(torch.tensor(PIXELS))
     if isinstance(body, Top):
         inputs = body.below(inputs[:1]).detach().repeat(BATCH, 1, 1)
     model = nn.Sequential(body, nn.Linear(backbone.width, 4)).train()
@@ -87,7 +88,7 @@ def training(name: str, whole: bool) -> None:
     if isinstance(top := stock[0], Top):  # its last block whole, not for the class token alone
         top.steps = nn.Sequential(*(getattr(step, "block", step) for step in top.steps))
     optimizer = torch.optim.SGD(stock.parameters(), 1e-4, 0.9)
-    trainer = Trainer(model, Fitting("benchmark", "sgd", 1e-4, 1, BATCH), CPU)
+    trainer = Trainer(model, Recipe("sgd", 1e-4), CPU)
 
     def plain() -> None:
         nn.functional.cross_entropy(stock(inputs), labels).backward()
@@ -106,7 +107,6 @@ def training(name: str, whole: bool) -> None:
 if __name__ == "__main__":
     print(hardware(CPU))
     with reusing_memory(CPU):  # as in a run
-        features("resnet50.a1_in1k", long=True)
         for model in ("resnet50.a1_in1k", DEIT, "facebook/dinov2-small", VIT):
             features(model)
         for model, whole in ((VIT, False), (DEIT, False), (DEIT, True)):

@@ -14,9 +14,10 @@ from vitlib.analysis.contrasts import contrasts
 from vitlib.analysis.metrics import with_validation
 from vitlib.models.backbones import Backbone
 from vitlib.models.cpu import reusing_memory
+from vitlib.models.placement import place
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
-from vitlib.training.device import computing, hardware, place
+from vitlib.training.device import computing, hardware
 
 CPU, BATCH = torch.device("cpu"), 16
 
@@ -25,7 +26,7 @@ def speed(name: str) -> None:
     backbone = Backbone(resolve(name), 224).requires_grad_(False)
     place(backbone, CPU)
     top = Top(backbone).requires_grad_(True)
-    images = torch.randint(256, (BATCH, 224, 224, 3), dtype=torch.uint8)
+    images = torch.rand(BATCH, 224, 224, 3).permute(0, 3, 1, 2)
     cached = top.below(images)
 
     def features(precision: str) -> None:

@@ -18,10 +18,12 @@ from torchvision.transforms import v2
 
 from vitlib import Condition, Experiment, Images, Recipe, Settings, Transfer, make_dataset
 from vitlib.data.dataset import Dataset
+from vitlib.data.tensors import ImageTensors
 from vitlib.launch.local import own_first, work
+from vitlib.models.backbones import Backbone
 from vitlib.models.cpu import reusing_memory
 from vitlib.models.weights import resolve
-from vitlib.runs.spec import Job
+from vitlib.runs.job import Job
 from vitlib.runs.store import Store
 from vitlib.training.device import hardware
 from vitlib.training.features import Extractor
@@ -77,7 +79,9 @@ def report(name: str, examples: Examples, bare: Callable[[np.ndarray], object]) 
 
 def batches() -> None:
     photos = noise(256, 224)
-    cached = Extractor(resolve("resnet50", False), 224, False, CPU, top=True)(photos)
+    cached = Extractor(Backbone(resolve("resnet50", False), 224), CPU, top=True)(
+        ImageTensors(photos, 224)
+    )
     torch.set_num_threads(1)
     examples = FromHost(photos.labels, cached.read, lambda x: x, NOWHERE)
     report("A ResNet-50's top quarter", examples, cached.values.__getitem__)
@@ -103,7 +107,7 @@ def extraction(jobs: Sequence[Job], devices: int) -> float:
         time.sleep(STEP * len(images) / BATCH)
         return torch.zeros(len(images), self.backbone.width)
 
-    with cold() as folder, patch.object(Extractor, "on_device", wait):
+    with cold() as folder, patch.object(Extractor, "_rows", wait):
         shares = (own_first(jobs, rank, devices) for rank in range(devices))
         return together([partial(work, own, Store(folder / "runs"), "cpu", 0) for own in shares])
 
@@ -113,7 +117,12 @@ def backbones() -> None:
     names = ("test_resnet", "test_convnext", "test_byobnet", "test_efficientnet")
     conditions = [Condition(images, Transfer(name, name, "scratch", recipe)) for name in names]
     jobs = Experiment("benchmark", conditions, Settings(2, 1)).jobs
-    jobs = [replace(job, spec=replace(job.spec, mode="frozen")) for job in jobs]
+    jobs = [
+        replace(
+            job, arm=Transfer(job.arm.name, job.arm.family, "frozen", recipe, precision="float32")
+        )
+        for job in jobs
+    ]
     one, four = extraction(jobs, 1), extraction(jobs, 4)
     print(f"Four backbones: {one:.1f} s on one device, {four:.1f} s on four: {one / four:.1f}×")
 

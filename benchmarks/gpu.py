@@ -25,11 +25,13 @@ from vitlib import (
     Transfer,
     make_dataset,
 )
-from vitlib.launch.run import set_up
+from vitlib.launch.run import built
 from vitlib.models.precision import faithfully
 from vitlib.progress import Progress
 from vitlib.training.device import computing, hardware
+from vitlib.training.feed import Examples
 from vitlib.training.loop import Trainer
+from vitlib.training.pipeline import Pipeline
 
 GPU = torch.device("cuda:0")
 
@@ -48,10 +50,17 @@ def seconds(action: Callable[[], object]) -> float:
 
 def epoch(name: str, condition: Condition, mode: str = "scratch") -> None:
     (job,) = Experiment("benchmark", [condition], Settings(1, 1, data="synthetic")).jobs
-    job = replace(job, spec=replace(job.spec, mode=mode))
-    setup, recipe, precision = set_up(job, GPU), job.spec.recipe, job.spec.precision
-    train, trainer = setup.parts(job)[0], Trainer(setup.model, recipe, GPU, precision)
-    size, bare = recipe.batch_size, copy.deepcopy(setup.model).train()
+    if isinstance(job.arm, Transfer):
+        job = replace(job, arm=replace(job.arm, mode=mode))
+    recipe, precision = job.recipe, job.precision
+    with built(job) as module:
+        pipeline = Pipeline(module, GPU, precision)
+    train, trainer = (
+        pipeline.feed(job.draw.datasets()[0], recipe),
+        Trainer(pipeline.model, recipe, GPU, precision),
+    )
+    assert isinstance(train, Examples)
+    size, bare = recipe.batch_size, copy.deepcopy(pipeline.model).train()
     inputs = train.inputs(torch.arange(size, device=train.labels.device))
     labels = train.labels[:size].to(GPU)
     optimizer = (
@@ -68,7 +77,7 @@ def epoch(name: str, condition: Condition, mode: str = "scratch") -> None:
             optimizer.step()
             optimizer.zero_grad()
 
-    ours = len(train) / seconds(lambda: trainer._train(train, 0, 1, Progress("", 10**9)))
+    ours = len(train) / seconds(lambda: trainer._train(train, 0, 1, 1, Progress("", 10**9)))
     theirs = len(train) // size * size / seconds(steps)
     rates = f"{ours:,.0f} images a second, bare {theirs:,.0f}"
     print(f"{name}, {precision}: {rates}: {ours / theirs:.2f}×", flush=True)

@@ -23,15 +23,12 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from vitlib import compare, load_dataset, load_model
+from vitlib import compare, features, load_dataset, load_model
 from vitlib.analysis.pooled import calibration_error
 from vitlib.data.dataset import Dataset
 from vitlib.data.splits import balanced_subset
-from vitlib.models.backbones import Head
-from vitlib.models.weights import resolve
+from vitlib.models.classifier import Head
 from vitlib.own.comparison import CNN, VIT
-from vitlib.training.features import extractor
-from vitlib.training.feed import Examples
 from vitlib.training.logistic import fit_logistic
 
 SIDE, TESTS = 96, 1000  # for quality
@@ -153,11 +150,11 @@ def quality() -> None:
 
 def heads(draws: int = 10) -> None:
     """One folder's gap is uncertain by a point or two, so redraw each kind from shared features."""
-    extract, pools = extractor(resolve(CNN), SIDE, False, torch.device("cpu")), {}
+    pools = {}
     for source, count in (("cifar10", 4000), ("mnist", 1000)):
         data = load_dataset(source, data="real")
         data = data.take(balanced_subset(data.labels, count))
-        pools[source] = extract(data).values, np.array(data.classes)[data.labels]
+        pools[source] = features(CNN, data, SIDE, device="cpu"), np.array(data.classes)[data.labels]
     for name, kind in KINDS.items():
         (x, names), balanced, gaps = pools[kind.source], kind.metric == "balanced", []
         counts = list(kind.counts.values())
@@ -175,9 +172,7 @@ def heads(draws: int = 10) -> None:
             train, test = (torch.tensor(x[np.concatenate(part)]) for part in (trains, tests))
             head = Head(x.shape[1], len(rows))
             head.standardise(train)
-            fit_logistic(
-                head, Examples(train.__getitem__, torch.tensor(y)), np.arange(len(y)), balanced
-            )
+            fit_logistic(head, train, torch.tensor(y), np.arange(len(y)), balanced)
             answers = (
                 head(test).argmax(1),
                 reference(balanced).fit(train.numpy(), y).predict(test.numpy()),

@@ -18,7 +18,10 @@ from common import cold
 from vitlib import Condition, Experiment, Images, Settings, Transfer
 from vitlib.analysis.protocol import network
 from vitlib.launch.estimate import per_image
+from vitlib.launch.run import built
+from vitlib.runs.job import Job
 from vitlib.training.device import choose_devices, hardware
+from vitlib.training.pipeline import Pipeline
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
@@ -32,11 +35,16 @@ def rates(condition: Condition, device: torch.device) -> dict[str, float]:
         condition = Condition(Images("cifar10", image_size=condition.data.image_size), arm)
     (job,) = Experiment("benchmark", [condition], Settings(seeds=1, data="synthetic")).jobs
     if job.weights and device.type == "cpu":  # as quick per image, and a full batch takes minutes
-        job = replace(job, spec=replace(job.spec, recipe=replace(job.spec.recipe, batch_size=8)))
-    found = dict(zip(("train_image", "evaluate_image"), per_image(job, device), strict=True))
-    for name, mode in (("head", "frozen"), ("top", "top")) if job.weights else ():
-        part = replace(job, spec=replace(job.spec, mode=mode))
-        found[f"train_{name}_image"] = per_image(part, device)[0]
+        job = replace(job, recipe=replace(job.recipe, batch_size=8))
+
+    def timed(job: Job) -> tuple[float, float]:
+        with built(job) as module:
+            return per_image(job, Pipeline(module, device, job.precision))
+
+    found = dict(zip(("train_image", "evaluate_image"), timed(job), strict=True))
+    if isinstance(job.arm, Transfer):
+        for name, mode in (("head", "frozen"), ("top", "top")):
+            found[f"train_{name}_image"] = timed(replace(job, arm=replace(job.arm, mode=mode)))[0]
     return {key: float(f"{value:.3g}") for key, value in found.items()}
 
 

@@ -7,9 +7,10 @@ from common import timed
 
 from vitlib.models.backbones import Backbone
 from vitlib.models.cpu import reusing_memory
+from vitlib.models.placement import place
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
-from vitlib.training.device import hardware, place
+from vitlib.training.device import hardware
 
 CPU = torch.device("cpu")
 
@@ -18,7 +19,7 @@ def measure(name: str, batch: int) -> None:
     backbone = Backbone(resolve(name), 224).requires_grad_(False)
     place(backbone, CPU)
     top = Top(backbone).requires_grad_(True).train()
-    images = torch.randint(256, (batch, 224, 224, 3), dtype=torch.uint8)
+    images = torch.rand(batch, 224, 224, 3).permute(0, 3, 1, 2)
     cached = top.below(images)
     steps = (lambda: backbone(images).sum().backward(), lambda: top(cached).sum().backward())
     rounds = [[timed(step) / batch for step in steps] for _ in range(3)]

@@ -25,7 +25,7 @@ from vitlib.data.dataset import FileImages
 from vitlib.files import runs_dir
 from vitlib.launch.experiment import prepare
 from vitlib.launch.local import run_locally
-from vitlib.runs.spec import Job
+from vitlib.runs.job import Job
 from vitlib.runs.store import Store
 
 MODEL = "resnet18.a1_in1k"
@@ -40,9 +40,9 @@ PREPARE = transforms.Compose(
 
 class Frames(torch.utils.data.Dataset):
     def __init__(self, job: Job, rows: np.ndarray) -> None:
-        assert isinstance(job.dataset.images, FileImages)
-        self.paths = [job.dataset.images.paths[row] for row in job.dataset.rows[rows]]
-        self.labels = job.dataset.labels[rows]
+        assert isinstance(job.draw.data.images, FileImages)
+        self.paths = [job.draw.data.images.paths[row] for row in job.draw.data.rows[rows]]
+        self.labels = job.draw.data.labels[rows]
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -52,31 +52,31 @@ class Frames(torch.utils.data.Dataset):
 
 
 def plain_loop(job: Job, epochs: int) -> None:
-    frozen = job.spec.mode == "frozen"
+    frozen = job.arm.mode == "frozen"
     model = timm.create_model(MODEL, pretrained=True, num_classes=4).requires_grad_(not frozen)
     model.fc.requires_grad_(True)
     optimizer = torch.optim.SGD([p for p in model.parameters() if p.requires_grad], 0.001, 0.9)
     for _ in range(epochs):
         model.train(not frozen)
-        for images, labels in DataLoader(Frames(job, job.split.train), 32, shuffle=True):
+        for images, labels in DataLoader(Frames(job, job.draw.split.train), 32, shuffle=True):
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(model(images), labels).backward()
             optimizer.step()
         with torch.no_grad():
-            for images, _ in DataLoader(Frames(job, job.split.val), 32):
+            for images, _ in DataLoader(Frames(job, job.draw.split.val), 32):
                 model.eval()(images)
 
 
 def features_and_regression(jobs: list[Job]) -> None:
     model, labels = (
         timm.create_model(MODEL, pretrained=True, num_classes=0).eval(),
-        jobs[0].dataset.labels,
+        jobs[0].draw.data.labels,
     )
     with torch.no_grad():
         batches = DataLoader(Frames(jobs[0], np.arange(len(labels))), 32)
         features = torch.cat([model(images) for images, _ in batches]).numpy()
     for job in jobs:
-        train, test = job.split.train, job.split.test
+        train, test = job.draw.split.train, job.draw.split.test
         LogisticRegression(max_iter=1000).fit(features[train], labels[train]).predict(
             features[test]
         )
@@ -89,10 +89,7 @@ def with_vitlib(mode: str, size: str, seeds: int, epochs: int) -> tuple[float, l
         condition = Condition(images, Transfer(MODEL, "CNN", mode, "thesis"))
         study = Experiment("benchmark", [condition], Settings(seeds, epochs, "real", "cpu"))
         seconds = timed(lambda: study.jobs)
-        jobs = [
-            replace(job, spec=replace(job.spec, recipe=replace(job.spec.recipe, stop_after=None)))
-            for job in study.jobs
-        ]
+        jobs = [replace(job, recipe=replace(job.recipe, patience=None)) for job in study.jobs]
         seconds += timed(lambda: prepare(jobs))
         return seconds + timed(lambda: run_locally(jobs, Store(runs_dir()), ["cpu"])), jobs
 

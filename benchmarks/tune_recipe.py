@@ -8,15 +8,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from vitlib import load_dataset
+from vitlib import Transfer, fit, load_dataset
 from vitlib.data.splits import balanced_subset, random_split
-from vitlib.launch.run import set_up
-from vitlib.models.weights import resolve
-from vitlib.runs.modes import MODES
+from vitlib.data.tensors import ImageTensors
 from vitlib.runs.profiles import TRANSFER
-from vitlib.runs.recipes import transfer_recipe
-from vitlib.runs.spec import About, Job, RunSpec
-from vitlib.training.loop import Trainer
 
 GRID = {
     ("ViT", "frozen"): (0.01, 0.03, 0.1, 0.3, 1),
@@ -29,25 +24,22 @@ GRID = {
 
 
 def main() -> None:
-    quick, device = TRANSFER["quick"], torch.device("cpu")
+    quick, side = TRANSFER["quick"], TRANSFER["quick"]["image_size"]
     cifar = load_dataset("cifar10", data="real")
     rest = cifar.take(np.setdiff1d(np.arange(len(cifar)), balanced_subset(cifar.labels, 50_000)))
     data = rest.take(balanced_subset(rest.labels, 640))
     split = random_split(data.labels, 0, val=0.4, test=0)
+    train, val = (ImageTensors(data.take(x), side, gray=True) for x in (split.train, split.val))
     for (family, mode), rates in GRID.items():
-        weights = resolve(quick[family.lower()], mode != "scratch")
-        about = About("", "", "", "", False, "", data.classes, weights.name, family, "")
+        arm = Transfer(quick[family.lower()], family, mode)
         for rate in rates:
-            recipe = replace(
-                transfer_recipe("tuned", family, MODES[mode], quick["epochs"]), lr=rate
-            )
-            spec = RunSpec("", "", "", 0, "", 0, mode, "", quick["image_size"], recipe, gray=True)
-            setup = set_up(job := Job(spec, about, data, split, weights), device)
-            history = Trainer(setup.model, recipe, device).fit(*setup.parts(job), 0)
-            best = history.best_epoch - 1
+            torch.manual_seed(0)
+            module, recipe = arm.module(10, side), replace(arm.recipe_for(None, side), lr=rate)
+            curves = fit(module, train, val, recipe, quick["epochs"], device="cpu")
+            best = curves.iloc[curves["val_loss"].argmin()]
             print(
-                f"{family} {mode}, rate {rate:g}: validation loss {history.val_loss[best]:.3f}, "
-                f"accuracy {history.val_accuracy[best]:.1%}",
+                f"{family} {mode}, rate {rate:g}: validation loss {best['val_loss']:.3f}, "
+                f"accuracy {best['val_accuracy']:.1%}",
                 flush=True,
             )
 

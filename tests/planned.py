@@ -42,8 +42,8 @@ def store(data, arm, test, val=0.8, loss=0.1, seeds=3):
     """``test`` and ``val`` are accuracies, for all seeds or for each."""
     experiment = Experiment("mine", [Condition(data, arm)], Settings(seeds=seeds, epochs=20))
     for job in experiment.jobs:
-        seed, split = job.spec.seed, job.split
-        labels, rng = job.dataset.labels[split.test], np.random.default_rng(seed)
+        seed, split = job.seed, job.draw.split
+        labels, rng = job.draw.data.labels[split.test], np.random.default_rng(seed)
         right = rng.permutation(len(labels)) < round(np.resize(test, seeds)[seed] * len(labels))
         sizes = {f"n_{part}": len(getattr(split, part)) for part in ("train", "val", "test")}
         result = {"test_accuracy": right.mean(), "majority_accuracy": 0.5, "train_seconds": 1}

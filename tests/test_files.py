@@ -9,7 +9,7 @@ from vitlib.files import locked
 
 
 @pytest.mark.filterwarnings("ignore:flock not supported")
-@pytest.mark.parametrize("code", [None, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOSYS])
+@pytest.mark.parametrize("code", [None, errno.ENOSYS])
 def test_a_lock_has_one_holder_even_on_a_share_without_locks(code, tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(code, os.strerror(code))

@@ -133,7 +133,7 @@ class Dim(Corruption):
 def test_two_tests_of_one_name_are_each_scored_and_never_paired():
     conditions = [Condition(task(tests={"dim": Dim(n)}), net(gain=n + 1)) for n in (0, 1)]
     experiment = Experiment("x", conditions, Settings(1, 1))
-    assert [job.tests["dim"].pixels(16)([0]).any() for job in experiment.jobs] == [False, True]
+    assert [job.draw.tests["dim"].pixels(16)([0]).any() for job in experiment.jobs] == [False, True]
     with pytest.raises(VitlibError, match="all called 'dim'"):
         gap(experiment.run(), net(), net(gain=2), metric="dim_accuracy")
 

@@ -91,11 +91,11 @@ def test_a_name_for_two_things_is_refused_and_a_chapter_takes_its_own(data, arm,
 
 @pytest.mark.slow
 def test_an_alias_finds_the_runs_of_its_weights(tiny, monkeypatch):
-    from vitlib.analysis import selection
+    from vitlib.runs import finding
 
     store(task(), Transfer(tiny["cnn"], "CNN"), 0.9)
-    runs, found = load_runs().assign(model="resnet18.a1_in1k"), selection.resolve(tiny["cnn"])
-    monkeypatch.setattr(selection, "resolve", lambda *_: found)
+    runs, found = load_runs().assign(model="resnet18.a1_in1k"), finding.resolve(tiny["cnn"])
+    monkeypatch.setattr(finding, "resolve", lambda *_: found)
     assert gap(runs, Transfer("resnet18", "Small"), where=task()).a == pytest.approx(0.9)
     assert gap(runs, Transfer("resnet18.tv_in1k", "CNN"), where=task()) is None
 

@@ -10,6 +10,7 @@ from vitlib import Claim, Quoted, paired_test
 from vitlib.analysis.contrasts import cut_short
 from vitlib.analysis.metrics import with_validation
 from vitlib.analysis.stats import detectable
+from vitlib.analysis.verdicts import judge
 from vitlib.errors import VitlibError
 from vitlib.runs.labels import LENET
 
@@ -126,15 +127,29 @@ def test_the_detectable_difference_is_found_four_times_in_five(n):
     assert stats.nct.sf(stats.t.ppf(0.975, n - 1), n - 1, shift) == pytest.approx(0.8, abs=0.01)
 
 
-def test_runs_nearer_to_the_protocol_take_over_with_no_edit(runs):
+def test_of_several_settings_the_first_listed_decides_and_none_is_chosen_unasked(runs):
     protocol = [{"model": m, "image_size": 224, "max_epochs": 2, "seed": range(6)} for m in "VC"]
     arm("ViT", HIGH)
     arm("CNN", LOW)
-    notes = FROZEN.judge(runs(), protocol).differences
+    notes = judge(FROZEN, runs(), protocol).differences
     assert notes == ["other models (vit, cnn)", "32 px", "5 of 6 seeds"]
-    for family, accuracies in (("ViT", LOW), ("CNN", HIGH)):
-        arm(family, accuracies, {"model": family[0]}, {"image_size": 224})
-    assert FROZEN.judge(runs(), protocol).word == "contradicted"
+
+    def word(*sides):
+        frame = runs()
+        listed = [frame.loc[frame["image_size"] == side, "run_id"] for side in sides]
+        return judge(FROZEN, frame, protocol, listed).word
+
+    def add(vit, cnn, caveat, side):
+        for family, scores in (("ViT", vit), ("CNN", cnn)):
+            arm(family, scores, {"caveat": caveat}, {"image_size": side, "data_id": caveat})
+
+    add(LOW, HIGH, "a lossy copy", 224)
+    add(HIGH[:2], LOW[:2], "", 448)  # too few seeds
+    assert (word(448, 224, 32), word(448)) == ("contradicted", "inconclusive")
+    with pytest.raises(VitlibError, match="not clear which are meant"):
+        FROZEN.judge(runs())
+    add(HIGH, LOW, "", 224)  # the publisher's files take the place of the copy
+    assert word(448, 224, 32) == "supported"
 
 
 def test_a_level_and_a_baseline_as_the_other_side(runs):

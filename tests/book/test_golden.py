@@ -7,8 +7,8 @@ import pytest
 
 from helpers import ROOT, claims_of, experiment_of
 from vitlib import Digits, LeNet, load_runs
+from vitlib.data import catalog
 from vitlib.errors import VitlibError
-from vitlib.launch import planner
 from vitlib.runs import conditions
 from vitlib.runs.frame import load_with_failures, select
 
@@ -35,7 +35,7 @@ def test_the_published_commands_plan_exactly_the_published_ids(real_data, monkey
     for name in ("kitti", "cifar10", "aerial" if lossless else "cifar10/train"):
         real_data(name)
     commands = published_commands(lossless)
-    monkeypatch.setattr(planner, "built_in", cache(planner.built_in))  # each is read once
+    monkeypatch.setattr(catalog, "built_in", cache(catalog.built_in))  # each is read once
     try:
         planned = [experiment_of(name, **flags).run_ids for name, flags in commands]
     except VitlibError as error:
@@ -64,9 +64,9 @@ def test_the_published_commands_describe_exactly_the_published_runs():
 
 def test_a_new_option_enters_an_id_only_where_it_is_used(monkeypatch):
     monkeypatch.setitem(conditions.DEFAULTS, "dropout", 0.0)
-    old = conditions.stored(Digits().options | LeNet("Mha2d").options)
-    assert conditions.stored(old | {"dropout": 0.0}) == old and len(old) == 10
-    assert conditions.stored(old | {"dropout": 0.5}) == old | {"dropout": 0.5}
+    old = conditions.stored_options(Digits().options | LeNet("Mha2d").options)
+    assert conditions.stored_options(old | {"dropout": 0.0}) == old and len(old) == 10
+    assert conditions.stored_options(old | {"dropout": 0.5}) == old | {"dropout": 0.5}
 
 
 def test_golden_verdicts():

@@ -11,14 +11,15 @@ import pytest
 import torch
 
 from helpers import class_folders, run
-from vitlib import Settings, load_dataset
+from vitlib import LeNet, Recipe, Settings, load_dataset
 from vitlib.data.dataset import ArrayImages, Dataset
 from vitlib.data.splits import Split
 from vitlib.errors import VitlibError
 from vitlib.launch import slurm
 from vitlib.launch.parcel import pack, unpack
-from vitlib.runs.spec import About, Fitting, Job, RunSpec
+from vitlib.runs.job import Job
 from vitlib.runs.store import Store
+from vitlib.runs.tasks.task import Draw
 from vitlib.training import device
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (333, 33, 33, 3), np.uint8)
@@ -26,12 +27,8 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (333, 33, 33, 3), np.uint8)
 
 def jobs_of(data, count):
     rows = np.arange(len(data))
-    recipe, split = Fitting("thesis", "sgd", 0.1, 1, 8), Split(rows[::2], rows[1:4], rows[5:])
-    about = About("test", "quick", "set", "", False, "", data.classes, "net", "CNN", "")
-    return [
-        Job(RunSpec("", "", "random", 0.2, "", seed, "frozen", "", 33, recipe), about, data, split)
-        for seed in range(count)
-    ]
+    draw = Draw(data, Split(rows[::2], rows[1:4], rows[5:]), "", "random", 0.2, "", 33)
+    return [Job(draw, LeNet("Conv2d"), seed, Recipe(), 1) for seed in range(count)]
 
 
 @pytest.fixture
@@ -45,8 +42,8 @@ def test_a_parcel_holds_each_data_set_once(jobs, tmp_path):
     pack(jobs, tmp_path / "parcel")
     assert (tmp_path / "parcel").stat().st_size < 1.1 * PIXELS.nbytes
     for sent, got in zip(jobs, unpack(tmp_path / "parcel"), strict=True):
-        assert (got.spec, got.dataset.fingerprint) == (sent.spec, sent.dataset.fingerprint)
-        np.testing.assert_array_equal(*(j.dataset.pixels(33)(j.split.train) for j in (got, sent)))
+        assert (got.run_id, got.draw.data.keys) == (sent.run_id, sent.draw.data.keys)
+        np.testing.assert_array_equal(*(j.draw.data.pixels(33)([0, 5]) for j in (got, sent)))
 
 
 def test_a_notebooks_function_and_its_modules_reach_another_process(jobs, tmp_path, monkeypatch):

@@ -102,7 +102,7 @@ def test_unused_frames_are_tested_and_training_stays_as_it_was(tiny):
     usual, wide = (
         experiment_of("exp1_kitti", split=s, **options).jobs[0] for s in ("random", "unused")
     )
-    trained = [job.dataset.rows[job.split.train] for job in (usual, wide)]
+    trained = [job.draw.data.rows[job.draw.split.train] for job in (usual, wide)]
     assert np.array_equal(*trained)
     assert sorted([*wide.dataset.rows[wide.split.test], *usual.dataset.rows]) == list(range(640))
 

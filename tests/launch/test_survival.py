@@ -142,12 +142,12 @@ vitlib.Experiment("", [condition], vitlib.Settings(seeds=1, epochs=8, device="cp
 def test_failed_run_leaves_a_gap_and_the_rest_go_on(monkeypatch, fault, cause):
     fit = Trainer.fit
 
-    def sabotaged(self, train, val, seed, *rest):
+    def sabotaged(self, train, val, epochs, seed, *rest):
         if seed == 0 and isinstance(self.model[0], torch.nn.Conv2d):
             if fault == "memory":
                 torch.empty(2**60, dtype=torch.uint8)
             self.model[0].weight.data.fill_(torch.inf)
-        return fit(self, train, val, seed, *rest)
+        return fit(self, train, val, epochs, seed, *rest)
 
     study = study_of(epochs=1)
     with monkeypatch.context() as patch:

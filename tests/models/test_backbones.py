@@ -16,8 +16,9 @@ from vitlib.errors import VitlibError
 from vitlib.models.backbones import Backbone
 from vitlib.models.weights import resolve
 
-IMAGES = torch.randint(256, (2, 64, 64, 3), generator=torch.Generator().manual_seed(0)).byte()
-PIXELS = (IMAGES.permute(0, 3, 1, 2).contiguous() / 255 - 0.5) / 0.25
+BYTES = torch.randint(256, (2, 64, 64, 3), generator=torch.Generator().manual_seed(0)).byte()
+IMAGES = BYTES.permute(0, 3, 1, 2).contiguous() / 255
+PIXELS = (IMAGES - 0.5) / 0.25
 PROCESSOR = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3, "do_normalize": True}
 PROCESSOR |= {"include_top": False, "do_flip_channel_order": False}
 
@@ -150,7 +151,7 @@ def test_pixels_are_those_of_the_models_own_processor(kind, processor, settings,
     )
     backbone(IMAGES)
     theirs = processor(
-        list(IMAGES.numpy()), do_resize=False, do_center_crop=False, return_tensors="pt"
+        list(BYTES.numpy()), do_resize=False, do_center_crop=False, return_tensors="pt"
     )
     torch.testing.assert_close(seen["pixel_values"], theirs["pixel_values"])
 

@@ -6,9 +6,9 @@ from torch import nn
 
 from families import hub_weights, timm_weights
 from vitlib.models.backbones import Backbone
-from vitlib.models.frozen import frozen, quickest
+from vitlib.models.frozen import frozen
+from vitlib.models.placement import place
 from vitlib.models.top import Top
-from vitlib.training.device import place
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_features_are_the_backbones_own_and_it_is_left_alone(make, name, sizes):
         if value.is_floating_point():
             value += 0.1 * (torch.rand_like if "var" in key else torch.randn_like)(value)
     before = {key: value.clone() for key, value in backbone.state_dict().items()}
-    images = torch.randint(256, (3, 64, 64, 3), dtype=torch.uint8)
+    images = torch.rand(3, 3, 64, 64)
     torch.testing.assert_close(frozen(backbone)(images), backbone(images), atol=1e-4, rtol=1e-5)
     if name != "test_byobnet":
         below = Top(backbone).below(images)
@@ -44,35 +44,7 @@ def test_features_are_the_backbones_own_and_it_is_left_alone(make, name, sizes):
 def test_a_resnet_is_left_without_batch_norms(monkeypatch):
     features = frozen(Backbone(timm_weights("test_resnet", stem_type=""), 32))
     monkeypatch.delattr(nn.functional, "batch_norm")
-    assert features(torch.zeros(1, 32, 32, 3, dtype=torch.uint8)).ndim == 2
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("make, name", [(hub_weights, "resnet"), (timm_weights, "test_resnet")])
-@torch.no_grad()
-def test_a_resnet_gives_the_same_features_in_a_long_job_without_pytorch(make, name, monkeypatch):
-    pytest.importorskip("onnxscript")
-    backbone = Backbone(make(name), 64, gray=True)
-    images = torch.randint(256, (3, 32, 32, 3), dtype=torch.uint8)  # which it enlarges
-    stock, features = backbone(images), frozen(backbone, long=True)
-    monkeypatch.delattr(nn.functional, "conv2d")
-    torch.testing.assert_close(features(images), stock, atol=1e-4, rtol=1e-5)
-    assert torch.equal(features(images[1:]), features(images)[1:])  # as after a resume
-
-
-def test_a_long_job_stays_in_pytorch_without_onnx(monkeypatch):
-    monkeypatch.setattr("vitlib.saved.graph.find_spec", lambda name: None)
-    monkeypatch.delattr("vitlib.models.frozen.exported")
-    backbone, images = Backbone(timm_weights("test_resnet"), 32), torch.zeros(1, 32, 32, 3)
-    torch.testing.assert_close(frozen(backbone, long=True)(images), backbone(images))
-
-
-def test_only_many_images_are_worth_the_preparation():
-    backbone, cpu = Backbone(timm_weights("test_resnet"), 32), torch.device("cpu")
-    images = torch.randint(256, (2, 32, 32, 3), dtype=torch.uint8)
-    with quickest(backbone, 1, cpu) as few, quickest(backbone, 50, cpu) as many:
-        assert few is backbone and many is not backbone
-        torch.testing.assert_close(many(images), few(images))
+    assert features(torch.zeros(1, 3, 32, 32)).ndim == 2
 
 
 @pytest.mark.parametrize("device, channels_last", [("cpu", True), ("meta", False)])
@@ -83,7 +55,7 @@ def test_batch_norm_is_channels_last_only_where_that_is_right(device, channels_l
     for layer in backbone.modules():
         if isinstance(layer, nn.Conv2d | nn.BatchNorm2d):
             layer.register_forward_pre_hook(lambda _, x: seen.add(x[0].stride(1) == 1))
-    images, top = torch.zeros(2, 128, 128, 3, dtype=torch.uint8, device=device), Top(backbone)
+    images, top = torch.zeros(2, 3, 128, 128, device=device), Top(backbone)
     backbone.train()(images)
     top(top.below(images).contiguous(memory_format=torch.channels_last))
     assert seen == {channels_last}

@@ -1,6 +1,5 @@
 """Real weights, which are downloaded on first use."""
 
-import numpy as np
 import pytest
 import torch
 
@@ -26,7 +25,7 @@ def test_features_are_those_of_each_librarys_own_pipeline():
     from torchvision.transforms import functional
 
     image = texture(0, 224)
-    pixels = torch.tensor(np.array(image))[None]
+    pixels = functional.to_tensor(image)[None]
     x = functional.normalize(
         functional.to_tensor(image), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
     )

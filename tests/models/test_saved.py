@@ -15,12 +15,15 @@ from torch import nn
 from families import hub_weights, timm_weights
 from helpers import ROOT, texture
 from vitlib import LeNet, load_model
+from vitlib.data.tensors import as_floats
 from vitlib.errors import VitlibError
-from vitlib.models.backbones import Backbone, Classifier, Head, Plain
+from vitlib.models.backbones import Backbone
+from vitlib.models.classifier import Classifier, Head
 from vitlib.models.lenet import lenet
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
-from vitlib.saved.model import FILE, keep_model, restore
+from vitlib.saved.files import FILE, restore, save_model
+from vitlib.saved.model import Plain, SavedModel
 
 IMAGES = torch.tensor(np.stack([texture(seed, 32) for seed in range(3)]))
 CLASSES = ["a", "b"]
@@ -28,17 +31,17 @@ NAMINGS = json.loads((ROOT / "tests/formats/namings/expected.json").read_text())
 
 
 def classifier(weights, side=32, gray=False):
-    backbone = Backbone(weights, side, gray)
-    return Classifier(backbone, Head(backbone.width, 2))
+    backbone = Backbone(weights, side)
+    return SavedModel(Classifier(backbone, Head(backbone.width, 2)), CLASSES, gray=gray)
 
 
-def keep(model, trained, classes=CLASSES):
+def keep(model, trained):
     """Change every weight and statistic of ``trained``, and keep the model. Returns its logits."""
     torch.manual_seed(0)
     for value in trained.state_dict().values():
         if value.is_floating_point():
             value += 0.1 * torch.rand_like(value)
-    keep_model(Path("run"), model, trained, "id", classes)
+    save_model(Path("run", FILE), model, "id", trained)
     return model.eval()(IMAGES)
 
 
@@ -113,17 +116,18 @@ def test_a_model_opens_whichever_release_of_transformers_named_its_weights(name)
 
 def test_small_images_are_enlarged_as_in_training():
     model = classifier(timm_weights("test_resnet"), 96)
-    model.head.standardise(model.backbone(IMAGES).detach())
-    keep_model(Path("run"), model, model, "id", CLASSES, native=32)
-    torch.testing.assert_close(load_model("run")(IMAGES), model(IMAGES))
+    model.head.standardise(features := model.backbone(as_floats(IMAGES)).detach())
+    model.side = 32
+    save_model(Path("run", FILE), model, "id")
+    torch.testing.assert_close(load_model("run")(IMAGES), model.head(features))
 
 
 def test_a_lenet_comes_back_as_a_module():
     made = {"layer": "Conv2d", "side": 20, "options": LeNet("Conv2d").options}
-    model = Plain(lenet(**made), "LeNet", 20, lenet=made)
-    keep(model, model, list("0123456789"))
+    model = SavedModel(Plain(net := lenet(**made), "LeNet", 20), list("0123456789"))
+    keep(model, model)
     loaded, images = load_model("run"), IMAGES[:, :20, :20]
-    torch.testing.assert_close(loaded(images), model.net(images.permute(0, 3, 1, 2) / 255))
+    torch.testing.assert_close(loaded(images), net(images.permute(0, 3, 1, 2) / 255))
     assert all(parameter.requires_grad for parameter in loaded.parameters())
 
 
@@ -136,7 +140,7 @@ class Picky(nn.Linear):
 
 @pytest.mark.slow
 def test_a_network_without_a_graph_keeps_its_weights(capsys):
-    model = Plain(Picky(3, 2), "Picky", 32)
+    model = SavedModel(Plain(Picky(3, 2), "Picky", 32), CLASSES)
     logits = keep(model, model)
     assert "The weights are kept" in "".join(capsys.readouterr())
     with pytest.raises(VitlibError, match="build="):

@@ -124,7 +124,9 @@ def test_groups_and_copies_never_straddle_and_only_a_changed_image_is_recomputed
     assert fold[files.index(root / "red/0.png")] == fold[files.index(root / "red/copy.png")]
 
     seen, forward = [], Extractor.forward
-    monkeypatch.setattr(Extractor, "forward", lambda s, x: seen.append(len(x)) or forward(s, x))
+    monkeypatch.setattr(
+        Extractor, "forward", lambda s, x, g: seen.append(len(x)) or forward(s, x, g)
+    )
     texture(4242).save(root / "blue/3.png")
     result = compare(root, "s.csv", "out", group="patient", **tiny)
     assert seen == [1, 1] and len(result.results) == 10 and len(load_runs("out")) == 20
@@ -390,6 +392,6 @@ def test_heat_maps_need_a_head_for_few_classes_only(tiny, tmp_path, monkeypatch)
     monkeypatch.setattr(heat_maps, "train_whole", lambda *x: trained.append(x[0]) or train(*x))
     root = tinted(tmp_path / "own", dict.fromkeys("abcdefgh", 3))
     answers = re.findall(r'alt="for (\w)"', compare(root, folds=2, **tiny).report.read_text())
-    assert [len(job.dataset) for job in trained] == [18] and answers == 2 * answers[
+    assert [len(job.draw.data) for job in trained] == [18] and answers == 2 * answers[
         : len(answers) // 2
     ]

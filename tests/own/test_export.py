@@ -17,9 +17,12 @@ import vitlib
 from families import hub_weights, timm_weights
 from helpers import ROOT, texture
 from vitlib.cli import app
+from vitlib.data.tensors import as_floats
 from vitlib.errors import VitlibError
-from vitlib.models.backbones import Backbone, Classifier, Head, Plain
-from vitlib.saved.model import keep_model
+from vitlib.models.backbones import Backbone
+from vitlib.models.classifier import Classifier, Head
+from vitlib.saved.files import FILE, save_model
+from vitlib.saved.model import Plain, SavedModel
 
 pytestmark = pytest.mark.slow
 IMAGES = torch.tensor(np.stack([texture(n, 32, (15 * n, 0, 90 - 15 * n)) for n in range(7)]))
@@ -30,7 +33,7 @@ def command(*arguments):
 
 
 def exported(model, scale=None):
-    keep_model(Path("run"), model, model, "id", ["blue", "red"], scale)
+    save_model(Path("run", FILE), SavedModel(model, ["blue", "red"], scale=scale), "id")
     return command("export", "run", "--onnx", "model.onnx")
 
 
@@ -47,7 +50,7 @@ def exported(model, scale=None):
 def test_onnx_file_gives_the_models_probabilities(weights):
     torch.manual_seed(0)
     backbone = Backbone(weights, 32)
-    model, features = Classifier(backbone, Head(backbone.width, 2)), backbone(IMAGES)
+    model, features = Classifier(backbone, Head(backbone.width, 2)), backbone(as_floats(IMAGES))
     model.head.standardise(features)
     model.head.linear.weight.copy_(2 * (features[[0, -1]] - model.head.centre) * model.head.scale)
     Path("model.onnx").write_bytes(b"\x08\x0a\x12\x06vitlib, from an earlier export")
@@ -64,7 +67,7 @@ def test_onnx_file_gives_the_models_probabilities(weights):
         "image_size": "32",
     }
     (found,) = session.run(None, {"images": IMAGES.numpy()})
-    assert found == pytest.approx(model(IMAGES).softmax(1).numpy(), abs=1e-3)
+    assert found == pytest.approx(model(as_floats(IMAGES)).softmax(1).numpy(), abs=1e-3)
     assert np.ptp(found[:, 0]) > 0.5
 
 

@@ -8,11 +8,13 @@ from sklearn.metrics import balanced_accuracy_score
 
 from helpers import tiny_timm
 from vitlib.analysis.pooled import calibration_error
-from vitlib.models.backbones import Backbone, Classifier, Head
+from vitlib.data.tensors import as_floats
+from vitlib.models.backbones import Backbone
+from vitlib.models.classifier import Classifier, Head
 from vitlib.models.weights import resolve
 from vitlib.own.page.heat import heat_map
 from vitlib.saved.familiar import Familiar
-from vitlib.training.feed import Examples
+from vitlib.saved.model import SavedModel
 from vitlib.training.logistic import fit_logistic
 
 WIDTH = 60
@@ -30,9 +32,7 @@ def fitted(features, labels, groups=None, balanced=False):
     head = Head(WIDTH, labels.max() + 1)
     head.standardise(features)
     groups = np.arange(len(labels)) if groups is None else groups
-    history = fit_logistic(
-        head, Examples(features.__getitem__, torch.tensor(labels)), groups, balanced
-    )
+    history = fit_logistic(head, features, torch.tensor(labels), groups, balanced)
     return head.requires_grad_(False), history
 
 
@@ -60,7 +60,7 @@ def test_head_is_as_good_as_the_best_penalty_in_hindsight(counts, wrong):
 def test_head_is_scikit_learns_at_the_penalty_that_it_chose(balanced):
     x, y = blobs([80, 30, 10], 1)
     head, history = fitted(x, y, balanced=balanced)
-    c = 10 ** ((history.best_epoch - 3) / 2)
+    c = 10.0 ** (history.best_epoch - 3)
     reference = LogisticRegression(C=c, class_weight="balanced" if balanced else None, tol=1e-8)
     scaled = ((x - head.centre) * head.scale).double().numpy()
     wanted, found = reference.fit(scaled, y).decision_function(scaled), head(x).numpy()
@@ -97,9 +97,9 @@ def test_heat_lies_on_what_decides_the_class(name, tiny, tmp_path):
     marked[:64, 96:] = (255, 0, 0)
     head = Head(backbone.width, 2).requires_grad_(False)
     with torch.no_grad():
-        features = backbone(torch.tensor(np.stack([plain, marked])))
+        features = backbone(as_floats(torch.tensor(np.stack([plain, marked]))))
         head.standardise(features)
         head.linear.weight.copy_(features - head.centre)
-    heat = heat_map(Classifier(backbone, head), marked, 1)
+    heat = heat_map(SavedModel(Classifier(backbone, head), ["a", "b"]), marked, 1)
     half = len(heat) // 2
     assert heat.max() == 1 and heat[:half, -half:].sum() > 0.6 * heat.sum()

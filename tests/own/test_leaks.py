@@ -11,8 +11,9 @@ from helpers import class_folders, texture
 from vitlib.inputs import duplicates
 from vitlib.inputs.custom import make_dataset
 from vitlib.inputs.folder import read_folder
+from vitlib.inputs.overlap import copies
 from vitlib.inputs.sheet import Labelling
-from vitlib.own.check.audit import audit, copies_across
+from vitlib.own.check.audit import audit
 
 
 def together(groups):
@@ -81,8 +82,11 @@ def test_copies_across_folders(tmp_path):
     Image.open(train / "blue/1.png").rotate(90).save(test / "b.jpg")
     texture(999).save(test / "c.png")
     found, held_out = audit(read_folder(train)), audit(read_folder(test.parent))
-    assert copies_across(found, held_out).nonzero()[0].tolist() == [1, 5]
-    assert copies_across(found, held_out, near=False).nonzero()[0].tolist() == [5]
+    for near, wanted in ((True, [1, 5]), (False, [5])):
+        ours, theirs = np.split(
+            copies(found.dataset, held_out.dataset, near=near), [len(found.dataset)]
+        )
+        assert np.isin(ours, theirs).nonzero()[0].tolist() == wanted
 
 
 def exif(code, value):

@@ -33,7 +33,7 @@ LABELS = np.arange(120) % 2
 
 
 def draws(data, **options):
-    return Images(data, image_size=32, **options).draws(built_in, 5)
+    return Images(data, image_size=32, **options).draws(built_in, range(5))
 
 
 def line(classes):

@@ -28,7 +28,7 @@ def everything(data, side=16):
 def test_shots_are_nested_and_leave_the_test_images_alone(fewer, extra, split):
     data = noise()
     tasks = (Images(data, split=split, shots=n) for n in (fewer, fewer + extra, None))
-    for few, more, whole in zip(*(task.draws(built_in, 2) for task in tasks), strict=True):
+    for few, more, whole in zip(*(task.draws(built_in, range(2)) for task in tasks), strict=True):
         assert np.bincount(data.labels[few.split.train]).tolist() == [fewer] * 3
         assert np.bincount(data.labels[few.split.val]).max() <= fewer
         assert set(few.split.train) < set(more.split.train) <= set(whole.split.train)
@@ -37,12 +37,12 @@ def test_shots_are_nested_and_leave_the_test_images_alone(fewer, extra, split):
 
 def test_too_many_shots_are_refused():
     with pytest.raises(VitlibError, match="shots=30 is too many: a class has only 25"):
-        Images(noise(), shots=30).draws(built_in, 1)
+        Images(noise(), shots=30).draws(built_in, [0])
 
 
 def test_folds_test_every_image_once_a_round_and_keep_groups_whole():
     groups = np.arange(120) // 4
-    draws = Images(noise(groups=groups), split="grouped folds").draws(built_in, 10)
+    draws = Images(noise(groups=groups), split="grouped folds").draws(built_in, range(10))
     for some in (draws[:5], draws[5:]):
         assert sorted(np.concatenate([draw.split.test for draw in some])) == list(range(120))
     assert len({draw.split.fingerprint for draw in draws}) == 10
@@ -56,7 +56,7 @@ def test_without_groups_folds_keep_copies_together(tmp_path):
     root = class_folders(tmp_path / "own", count=20)
     for number in range(10):
         (root / f"red/copy{number}.png").write_bytes((root / f"red/{number}.png").read_bytes())
-    for draw in Images(load_dataset(root), split="grouped folds").draws(built_in, 5):
+    for draw in Images(load_dataset(root), split="grouped folds").draws(built_in, range(5)):
         train, test = (
             set(draw.data.take(rows).keys) for rows in (draw.split.train, draw.split.test)
         )
@@ -65,19 +65,19 @@ def test_without_groups_folds_keep_copies_together(tmp_path):
 
 def test_a_given_test_set_is_matched_by_class_name():
     train, test = noise(), noise(10, "cb", seed=1)
-    for draw in Images(train, test=test, image_size=16).draws(built_in, 2):
+    for draw in Images(train, test=test, image_size=16).draws(built_in, range(2)):
         held = draw.data.take(draw.split.test)
         assert [held.classes[label] for label in held.labels] == list("cb" * 5)
         np.testing.assert_array_equal(everything(held), everything(test))
         assert sorted([*draw.split.train, *draw.split.val]) == list(range(120))
     with pytest.raises(VitlibError, match=r"(?s)classes that noise has not.*z"):
-        Images(train, tests={"other": noise(10, "az")}).draws(built_in, 1)
+        Images(train, tests={"other": noise(10, "az")}).draws(built_in, [0])
 
 
 def test_a_given_test_set_brings_its_groups_and_its_caveat():
     plain, grouped = noise(10, seed=1), noise(10, seed=1, groups=np.arange(10) // 2)
     tasks = [Images(noise(), test=x) for x in (plain, replace(grouped, caveat="blurred"))]
-    without, draw = (task.draws(built_in, 1)[0] for task in tasks)
+    without, draw = (task.draws(built_in, [0])[0] for task in tasks)
     assert "".join(draw.data.groups[draw.split.test]) == "0011223344"
     assert draw.data.caveat == "blurred" and draw.data_id != without.data_id
     assert Images(plain, tests={"x": plain}).asked != Images(plain, tests={"x": grouped}).asked
@@ -92,7 +92,7 @@ def test_deep_test_images_are_read_on_the_training_scale(tmp_path):
 
     train, dark = deep(*range(4000, 4010)), deep(819, 803)
     assert everything(dark)[0, 0, 0, 0] == 204  # of its own white, 1023
-    (draw,) = Images(train, test=dark, tests={"dark": dark}).draws(built_in, 1)
+    (draw,) = Images(train, test=dark, tests={"dark": dark}).draws(built_in, [0])
     for test in (draw.tests["dark"], draw.data.take(draw.split.test)):
         assert everything(test)[:, 0, 0, 0].tolist() == [51, 50]  # of 4095
 
@@ -102,13 +102,13 @@ def test_images_as_a_test_are_all_of_them_or_their_own_test_set():
     task = Images(
         train, tests={"all": Images(train), "own": Images(train, test=test)}, shuffle=True
     )
-    tests = task.draws(built_in, 1)[0].tests
+    tests = task.draws(built_in, [0])[0].tests
     assert (tests["all"].keys, tests["own"].keys) == (train.keys, test.keys)
     assert task.asked["all"] != task.asked["own"]
 
 
 def test_the_publishers_test_set_is_the_same_for_every_seed():
-    first, second = Images("cifar10", split="publisher").draws(built_in, 2)
+    first, second = Images("cifar10", split="publisher").draws(built_in, range(2))
     assert first.split.test.tolist() == second.split.test.tolist()
     assert first.split.test.tolist() == np.flatnonzero(first.data.columns["test"]).tolist()
     assert first.split.val.tolist() != second.split.val.tolist()
@@ -135,11 +135,6 @@ def test_corruptions_do_what_they_say():
 
 
 def test_a_backbone_and_a_lenet_see_the_same_digits():
-    import torch
-
-    from vitlib.training.digits import composed_on_device
-
-    (draw,) = Digits(2, size=100).draws(built_in, 1)
-    some = draw.data.take(draw.split.test[:20])
-    floats = composed_on_device(some, some.images, 32, torch.device("cpu")).inputs(torch.arange(20))
-    assert np.abs(255 * floats.permute(0, 2, 3, 1).numpy() - everything(some, 32)).max() < 0.501
+    test = Digits(2, size=100).datasets()[2]
+    floats = np.stack([image.permute(1, 2, 0) for image, _ in test])
+    assert np.abs(255 * floats - everything(test.data, 32)).max() < 0.501

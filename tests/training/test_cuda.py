@@ -28,9 +28,9 @@ from vitlib import (
 from vitlib.models import attention
 from vitlib.models.lenet import lenet
 from vitlib.models.precision import faithfully
-from vitlib.runs.spec import Fitting
 from vitlib.runs.store import Store
 from vitlib.training import loop
+from vitlib.training.device import hardware
 from vitlib.training.feed import Examples
 from vitlib.training.loop import Trainer
 
@@ -97,13 +97,13 @@ def test_a_replayed_step_is_a_plain_one(arm, optimizer, monkeypatch):
     torch.manual_seed(0)
     x, labels = torch.rand(200, 3, 20, 20, device=GPU), torch.randint(10, (200,), device=GPU)
     examples, model = Examples(lambda i: x[i], labels), lenet(arm.layer, 20, arm.options)
-    recipe = Recipe(optimizer, 0.003, "cosine", 16).fitting(4)
+    recipe = Recipe(optimizer, 0.003, "cosine", 16)
     replayed = Trainer(copy.deepcopy(model), recipe, GPU)
     monkeypatch.setattr(loop, "replayed", lambda step, _: step)
     plain = Trainer(copy.deepcopy(model), recipe, GPU)
     assert (replayed.step.__name__, plain.step.__name__) == ("replay", "step")
     for trainer in (replayed, plain):
-        trainer.fit(examples, examples, 0)
+        trainer.fit(examples, examples, 4)
     start, ours, theirs = (
         nn.utils.parameters_to_vector(p.cpu().contiguous() for p in m.parameters()).detach()
         for m in (model, replayed.model, plain.model)
@@ -148,12 +148,12 @@ def test_a_checkpoint_moves_between_cpu_and_gpu(tmp_path):
         torch.manual_seed(0)
         x, labels = torch.randn(100, 8).to(where), torch.randint(10, (100,)).to(where)
         examples = Examples(lambda i: x[i], labels)
-        trainer = Trainer(nn.Linear(8, 10), Fitting("", "adam", 0.01, epochs, 16), where)
-        return trainer.fit(examples, examples, 0, checkpoint, where.type)
+        trainer = Trainer(nn.Linear(8, 10), Recipe("adam", 0.01, batch_size=16), where)
+        return trainer.fit(examples, examples, epochs, 0, checkpoint)
 
     for epochs, where in enumerate((CPU, GPU, CPU, GPU), 1):
         moved = fit(where, epochs, tmp_path / "checkpoint.pt")
-    assert moved.hardware == ["cpu", "cuda", "cpu", "cuda"]
+    assert moved.hardware == [hardware(CPU), hardware(GPU)] * 2
     np.testing.assert_allclose(moved.val_loss, fit(CPU, 4).val_loss, rtol=0.005)
 
 
@@ -201,8 +201,8 @@ def test_a_run_that_lacks_memory_fails_alone(tiny, tmp_path):
         study.run()
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert "out of memory" in Store(tmp_path / "runs").failure(study.jobs[0].spec.run_id)["cause"]
-    assert list(load_runs()["run_id"]) == [study.jobs[1].spec.run_id]
+    assert "out of memory" in Store(tmp_path / "runs").failure(study.jobs[0].run_id)["cause"]
+    assert list(load_runs()["run_id"]) == [study.jobs[1].run_id]
 
 
 def test_a_model_compared_on_a_gpu_predicts(tiny, tmp_path):

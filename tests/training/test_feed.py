@@ -81,11 +81,11 @@ def study(tiny, *modes, **task):
 def test_an_image_is_corrupted_once_for_all_backbones(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("VITLIB_CACHE", str(tmp_path / "cache"))
     experiment, calls = study(tiny, "frozen", "regular", tests={"inverted": Inverted()}), []
-    tests = [job.tests["inverted"] for job in experiment.jobs]
+    tests = [job.draw.tests["inverted"] for job in experiment.jobs]
     monkeypatch.setattr("vitlib.data.corruptions.Random", lambda key: calls.append(bytes(key)))
     experiment.run()
     assert {calls.count(key) for test in tests for key in test.keys} == {1}
-    clean = experiment.jobs[0].dataset.take(experiment.jobs[0].split.test)
+    clean = experiment.jobs[0].draw.data.take(experiment.jobs[0].draw.split.test)
     assert np.array_equal(tests[0].pixels(32)([0, 1]), 255 - clean.pixels(32)([0, 1]))
 
 
@@ -93,9 +93,9 @@ def test_an_image_is_corrupted_once_for_all_backbones(tiny, tmp_path, monkeypatc
 def test_each_worker_begins_with_a_backbone_of_its_own(tiny, workers):
     jobs = study(tiny, "regular", "frozen").jobs
     orders = [local.own_first(jobs, rank, workers) for rank in range(workers)]
-    assert [order[0].about.family for order in orders] == ["VIT", "CNN", "VIT", "CNN"][:workers]
+    assert [order[0].arm.family for order in orders] == ["VIT", "CNN", "VIT", "CNN"][:workers]
     for order in orders:
-        assert [job.spec.mode for job in order] == ["frozen"] * 2 + ["regular"] * 4 + ["frozen"] * 2
+        assert [job.arm.mode for job in order] == ["frozen"] * 2 + ["regular"] * 4 + ["frozen"] * 2
 
 
 def test_a_long_job_says_how_long_before_it_trains(tiny, capsys, monkeypatch):

@@ -4,23 +4,22 @@ import pytest
 import torch
 from torch import nn
 
-from vitlib import Condition, Digits, Experiment, LeNet, Settings
+from vitlib import Digits, LeNet, Recipe
 from vitlib.errors import VitlibError
-from vitlib.runs.spec import Fitting
+from vitlib.launch.attention_maps import _two_queries
 from vitlib.training import loop
-from vitlib.training.digits import _two_queries
 from vitlib.training.feed import Examples
-from vitlib.training.loop import Diverged, Trainer
-from vitlib.training.network import network_setup
+from vitlib.training.loop import Diverged, Trainer, evaluate
+from vitlib.training.pipeline import Pipeline
 
 CPU, META = torch.device("cpu"), torch.device("meta")
 
 
-def problem(count=21, epochs=7):
+def problem(count=21):
     torch.manual_seed(0)
     x, labels = torch.randn(count, 4), torch.randint(3, (count,))
     model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 3))
-    trainer = Trainer(model, Fitting("", "adam", 0.05, epochs, 5), CPU)
+    trainer = Trainer(model, Recipe("adam", 0.05, batch_size=5), CPU)
     return trainer, Examples(lambda i: x[i], labels)
 
 
@@ -43,14 +42,10 @@ def reads(monkeypatch):
 
 
 def test_digits_stay_on_the_device_and_are_read_by_the_epoch(reads):
-    study = Experiment(
-        "test", [Condition(Digits(size=400, image_size=20), LeNet("Mha2d"))], Settings(1, 2)
-    )
-    setup, handed = network_setup(study.jobs[0], META), set()
-    plain, val = setup.parts(study.jobs[0])
+    pipeline, handed = Pipeline(LeNet("Mha2d").module(10, 20), META), set()
+    plain, val, _ = map(pipeline.feed, Digits(size=400, image_size=20).datasets())
     train = Examples(lambda i: handed.add(i.device) or plain.inputs(i), plain.labels)
-    trainer = Trainer(setup.model, study.jobs[0].spec.recipe, META)
-    history = trainer.fit(train, val, 0, watched=val)
+    history = Trainer(pipeline.model, Recipe("adam"), META).fit(train, val, 2, watched=val)
     assert history.best_epoch == len(history.test_accuracy) == 2
     assert len(reads) == 4  # the watched test is read by itself, so that its time can be left out
     assert handed == {META}
@@ -60,16 +55,16 @@ def test_digits_stay_on_the_device_and_are_read_by_the_epoch(reads):
 def test_data_on_the_host_is_indexed_there(reads, optimizer):
     x, labels = torch.randn(9, 4).numpy(), torch.randint(3, (9,))
     examples = Examples(lambda i: torch.from_numpy(x[i.numpy()]).to(META), labels)
-    trainer = Trainer(nn.Linear(4, 3), Fitting("", optimizer, 0.1, 3, 4, clip=1), META)
-    trainer.fit(examples, examples, 0)
+    trainer = Trainer(nn.Linear(4, 3), Recipe(optimizer, 0.1, batch_size=4, clip=1), META)
+    trainer.fit(examples, examples, 3)
     assert len(reads) == 3
 
 
 @pytest.mark.parametrize("count, sizes", [(3, [3]), (6, [6]), (10, [5, 5]), (12, [5, 5, 2])])
 def test_an_epoch_visits_every_example_once_and_never_alone(count, sizes):
-    (trainer, examples), batches = problem(count, epochs=1), []
+    (trainer, examples), batches = problem(count), []
     train = Examples(lambda i: batches.append(i) or examples.inputs(i), examples.labels)
-    trainer.fit(train, examples, 0)
+    trainer.fit(train, examples, 1)
     assert [len(batch) for batch in batches] == sizes
     assert sorted(torch.cat(batches).tolist()) == list(range(count))
 
@@ -88,8 +83,12 @@ def test_checkpoints_follow_the_clock_and_resume_exactly(tmp_path, monkeypatch):
             now[0] += 6
             return examples.inputs(positions)
 
-        history = trainer.fit(Examples(slowly, examples.labels), examples, 0, path, "", examples)
-        return history.val_loss, history.test_accuracy, trainer.logits(examples).tolist()
+        history = trainer.fit(Examples(slowly, examples.labels), examples, 7, 0, path, examples)
+        return (
+            history.val_loss,
+            history.test_accuracy,
+            evaluate(trainer.model, examples, CPU, "float32", 5)[0].tolist(),
+        )
 
     assert fit() == fit()
     assert saved == [3, 6] and now[0] == 8 * 12
@@ -100,7 +99,7 @@ def test_a_bad_checkpoint_interval_is_named(monkeypatch, text):
     monkeypatch.setenv("VITLIB_CHECKPOINT_SECONDS", text)
     trainer, examples = problem()
     with pytest.raises(VitlibError, match=f"VITLIB_CHECKPOINT_SECONDS .* not '{text}'"):
-        trainer.fit(examples, examples, 0)
+        trainer.fit(examples, examples, 1)
 
 
 @pytest.mark.parametrize("broken", ["train", "val", "watched"])
@@ -109,7 +108,7 @@ def test_values_that_are_not_finite_end_the_run(broken):
     parts = dict.fromkeys(("train", "val", "watched"), examples)
     parts[broken] = Examples(lambda i: examples.inputs(i) * torch.nan, examples.labels)
     with pytest.raises(Diverged, match="training loss" if broken == "train" else "outputs"):
-        trainer.fit(seed=0, **parts)
+        trainer.fit(epochs=1, **parts)
 
 
 def test_the_two_drawn_queries_lie_on_the_ink_and_off_it():

@@ -65,7 +65,7 @@ def test_it_refuses_what_cuda_would(cuda):
 
 
 def test_a_batch_that_is_left_on_the_host_is_caught(cuda, monkeypatch):
-    monkeypatch.setattr("vitlib.training.network.upload", lambda batch, device: batch)
+    monkeypatch.setattr("vitlib.training.pipeline.upload", lambda batch, device: batch)
     with pytest.raises(RuntimeError, match="same device"):
         study(Network("small", small)).run()
 
@@ -130,7 +130,7 @@ def test_compare_runs_and_its_model_predicts_on_a_cpu(cuda, tiny, tmp_path):
 def test_the_precision_follows_the_card_and_the_executor(tiny, monkeypatch):
     def planned(precision="auto", **settings):
         arm = Transfer(tiny["cnn"], "CNN", "regular", precision=precision)
-        return study(arm, **settings).jobs[0].spec.precision
+        return study(arm, **settings).jobs[0].precision
 
     assert planned() == planned(executor="slurm", slurm_gpus=0) == "float32"
     assert planned(executor="slurm") == "bfloat16"

@@ -7,9 +7,9 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from vitlib import Recipe
 from vitlib.models import cpu
 from vitlib.models.cpu import AsConvolutions, Widened
-from vitlib.runs.spec import Fitting
 from vitlib.training.feed import Examples
 from vitlib.training.loop import Trainer
 
@@ -72,7 +72,7 @@ def test_without_the_instructions_no_product_of_the_loop_is_left_in_bfloat16(bui
     monkeypatch.setattr(cpu, "_instructions", set)
     model, inputs = build()
     labels = torch.zeros(8, dtype=torch.long)
-    trainer = Trainer(model, Fitting("test", "sgd", 0.01, 1, 4), CPU, "bfloat16")
+    trainer = Trainer(model, Recipe("sgd", 0.01), CPU, "bfloat16")
     with Products() as products:
         trainer.step(inputs, labels)
         trainer.logits(Examples(inputs.__getitem__, labels))
@@ -101,7 +101,7 @@ def test_a_linear_layer_as_a_convolution_has_the_same_result_and_gradients(shape
 def test_only_amd_with_avx512_trains_through_convolutions(instructions, convolves, monkeypatch):
     monkeypatch.setattr(cpu, "_instructions", lambda: instructions)
     model = nn.Sequential(nn.Linear(128, 128), nn.Flatten(), nn.Linear(4096, 3))
-    trainer = Trainer(model, Fitting("test", "sgd", 0.01, 1, 16), CPU)
+    trainer = Trainer(model, Recipe("sgd", 0.01), CPU)
     with Products() as products:
         trainer.step(torch.randn(16, 32, 128), torch.zeros(16, dtype=torch.long))
     assert ("convolution_backward" in products.names) == convolves and "addmm" in products.names

@@ -23,6 +23,7 @@ from vitlib import (
     Recipe,
     Settings,
     Transfer,
+    features,
     load_model,
     make_dataset,
 )
@@ -32,9 +33,8 @@ from vitlib.errors import VitlibError
 from vitlib.files import runs_dir
 from vitlib.launch import estimate, run
 from vitlib.models.lenet import lenet
-from vitlib.runs.spec import Draw
 from vitlib.runs.store import Store, read_predictions
-from vitlib.runs.tasks.task import Scheme, Task
+from vitlib.runs.tasks.task import Draw, Scheme, Task
 from vitlib.training.loop import Trainer
 
 CPU = torch.device("cpu")
@@ -71,7 +71,7 @@ def test_a_recipe_steps_as_plain_pytorch_does():
     experiment = study(Network("Linear", linear, recipe), on_epoch=seen.append)
     (curves,), (job,) = experiment.run()["curves"], experiment.jobs
     torch.manual_seed(0)
-    model, train = linear(3), job.dataset.take(job.split.train)
+    model, train = linear(3), job.draw.data.take(job.draw.split.train)
     x = torch.tensor(train.pixels(32)(np.arange(len(train)))).permute(0, 3, 1, 2) / 255
     optimizer = torch.optim.SGD(model.parameters(), 0.5, momentum=0.9, weight_decay=0.1)
     schedule, losses = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 3), []
@@ -115,12 +115,15 @@ def test_augmentation_passes_the_cache_and_survives_a_resume(tiny, tmp_path, mon
 def test_a_probe_is_scikit_learns_at_the_penalty_it_chose(tiny):
     task = Images(tints(), image_size=32, shots=5)
     (job,) = study(Transfer(tiny["cnn"], "Any name", recipe=Recipe("probe")), task).jobs
-    setup = run.set_up(job, CPU)
-    history = run.fit(job, setup, CPU, None)
-    head, train = setup.model, setup.parts(job)[0]
-    x = ((train.inputs(torch.arange(15)) - head.centre) * head.scale).numpy()
-    assert len(history.val_loss) == 8 and x.shape[1] > 30  # so it is solved in the images' span
-    penalty = job.spec.recipe.penalties[history.best_epoch - 1]
+    with run.built(job) as module:
+        curves, head, train = (
+            run.fit_job(job, module, CPU, None),
+            module.head,
+            job.draw.datasets()[0],
+        )
+    x = ((torch.tensor(features(tiny["cnn"], train, 32)) - head.centre) * head.scale).numpy()
+    assert len(curves) == 8 and x.shape[1] > 30  # so it is solved in the images' span
+    penalty = 10.0 ** (curves["val_loss"].argmin() - 2)
     theirs = LogisticRegression(C=penalty, tol=1e-8, max_iter=5000).fit(x, train.labels).coef_
     ours = head.linear.weight.detach().numpy()
     assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.99  # a temperature scales ours
@@ -165,7 +168,7 @@ def test_a_changed_test_is_scored_again_and_the_record_stays(tmp_path):
 def test_uniform_attention_stays_uniform_while_it_trains():
     arm = LeNet("Mha2d", uniform=True, window=3)
     model, x = lenet("Mha2d", 16, arm.options), torch.rand(8, 3, 16, 16)
-    trainer = Trainer(model, Recipe("adam", 0.1).fitting(1), CPU)
+    trainer = Trainer(model, Recipe("adam", 0.1), CPU)
     for _ in range(3):
         trainer.step(x, torch.arange(8))
     inside = model[0](x, return_attention=True)[1][0, 0, 12 * 5 + 5]
@@ -177,7 +180,7 @@ def test_uniform_attention_trains_as_the_plain_layer_with_no_queries_and_keys():
     plain.load_state_dict(ours.state_dict())
     x = torch.rand(8, 3, 16, 16)
     for model in (ours, plain):
-        trainer = Trainer(model, Recipe("sgd", 0.1).fitting(1), CPU)
+        trainer = Trainer(model, Recipe("sgd", 0.1), CPU)
         for _ in range(3):
             trainer.step(x, torch.arange(8))
     torch.testing.assert_close(ours.state_dict(), plain.state_dict())
@@ -191,7 +194,7 @@ def test_a_new_kind_of_task_brings_its_own_split_words_and_interval():
         def draws(self, read, seeds):
             data = tints()
             rest, test = np.split(np.arange(len(data)), [-10])
-            drawn = (around(test, rest, data.labels, seed, 5) for seed in range(seeds))
+            drawn = (around(test, rest, data.labels, seed, 5) for seed in seeds)
             return [Draw(data, x, data.fingerprint, "last ten", 0.1, "all", 16) for x in drawn]
 
     runs = study(Network("Linear", linear), LastTen(), seeds=2, epochs=1).run()

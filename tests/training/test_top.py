@@ -10,19 +10,20 @@ from torch.nn import functional
 
 from families import hub_weights, timm_weights
 from helpers import class_folders
-from vitlib import load_dataset
+from vitlib import Recipe, Transfer, load_dataset
 from vitlib.data.splits import Split
+from vitlib.data.tensors import as_floats
 from vitlib.errors import VitlibError
 from vitlib.launch.estimate import dry_run
-from vitlib.launch.run import fit
+from vitlib.launch.run import built, fit_job, shared_backbone
 from vitlib.models.backbones import Backbone
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
-from vitlib.runs.spec import About, Fitting, Job, RunSpec
+from vitlib.runs.job import Job
 from vitlib.runs.store import Store
-from vitlib.training.features import Extractor, extractor
-from vitlib.training.loop import Trainer
-from vitlib.training.transfer import transfer_setup
+from vitlib.runs.tasks.task import Draw
+from vitlib.training.features import Extractor
+from vitlib.training.pipeline import Pipeline
 
 CPU = torch.device("cpu")
 TOKENS = {"embed_dim": 16, "depth": 8, "num_heads": 2}
@@ -57,7 +58,7 @@ def test_the_top_gives_the_whole_backbones_features_and_gradients(make, name, si
     with torch.no_grad():  # no bias at zero and no scale at one, where a mistake could hide
         for parameter in backbone.parameters():
             parameter += 0.1 * torch.randn_like(parameter)
-    images, top = torch.randint(256, (3, 64, 64, 3), dtype=torch.uint8), Top(backbone)
+    images, top = torch.rand(3, 3, 64, 64), Top(backbone)
     assert top.first == first
     ours, theirs = top(top.below(images).detach()), backbone(images)
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
@@ -86,27 +87,36 @@ def test_other_backbones_are_refused_by_name(name, sizes):
 def job(tmp_path, tiny, monkeypatch):
     # Each test draws other random weights under the same revision, so none may share a cache.
     monkeypatch.setenv("VITLIB_CACHE", str(tmp_path / "cache"))
-    extractor.cache_clear()
+    shared_backbone.cache_clear()
     data = load_dataset(class_folders(tmp_path / "set", count=8))
     order = np.random.default_rng(0).permutation(len(data))
-    split = Split(order[:8], order[8:12], order[12:])
+    draw = Draw(data, Split(order[:8], order[8:12], order[12:]), "", "random", 0.25, "", 64)
 
-    def make(mode, weights=None, **options):
-        weights = weights or resolve(tiny["cnn"])
-        recipe = Fitting("thesis", "sgd", 0.01, epochs=3, batch_size=8)
-        spec = RunSpec("", "", "random", 0.25, "", 0, mode, weights.revision, 64, recipe)
-        about = About("test", "quick", "set", "", False, "", data.classes, weights.name, "CNN", "")
-        return Job(replace(spec, options=options), about, data, split, weights)
+    def make(mode, weights=None, precision="float32", **options):
+        arm = Transfer("net", "CNN", mode, "thesis", precision=precision, **options)
+        return Job(
+            draw, arm, 0, Recipe("sgd", 0.01, batch_size=8), 3, weights or resolve(tiny["cnn"])
+        )
 
     return make
 
 
+def module_of(job):
+    with built(job) as module:
+        return module
+
+
+def feeds(job):
+    pipeline = Pipeline(module_of(job), CPU, job.precision)
+    return [pipeline.feed(part) for part in job.draw.datasets()]
+
+
 def plain_training(model, job, trained, in_training_mode):
     """The weights after each epoch, of one batch."""
-    rows = job.split.train
+    rows = job.draw.split.train
     images, labels = (
-        torch.tensor(job.dataset.pixels(64)(rows)),
-        torch.tensor(job.dataset.labels[rows]),
+        as_floats(torch.tensor(job.draw.data.pixels(64)(rows))),
+        torch.tensor(job.draw.data.labels[rows]),
     )
     model.requires_grad_(False).eval()
     for module in trained:
@@ -127,57 +137,50 @@ def test_training_equals_a_plain_loop_with_the_rest_frozen(job, arm):
         job = job("frozen", batch_norm="train")
     else:
         job = job("top", hub_weights("vit", num_hidden_layers=8) if arm == "ViT top" else None)
-    setup = transfer_setup(job, CPU)
-    plain, before = deepcopy(setup.whole), deepcopy(setup.whole.state_dict())
+    module = module_of(job)
+    plain, before = deepcopy(module), deepcopy(module.state_dict())
     net, trained = plain.backbone.net, [plain.head]
     if arm != "BatchNorm":
         trained += [*net.layers[6:], net.layernorm] if arm == "ViT top" else [net.layer4]
     states = list(plain_training(plain, job, trained, [plain] if arm == "BatchNorm" else trained))
 
-    history = Trainer(setup.model, job.spec.recipe, CPU).fit(*setup.parts(job), 0)
-    after = setup.whole.state_dict()
-    torch.testing.assert_close(after, states[history.best_epoch - 1], atol=1e-4, rtol=1e-3)
+    best, after = fit_job(job, module, CPU, None)["val_loss"].argmin(), module.state_dict()
+    torch.testing.assert_close(after, states[best], atol=1e-4, rtol=1e-3)
     assert any(not torch.equal(after[k], before[k]) for k in after if k.startswith("backbone."))
-    torch.testing.assert_close(transfer_setup(job, CPU).whole.state_dict(), before)
+    torch.testing.assert_close(module_of(job).state_dict(), before)
 
 
 def test_activations_are_computed_once_for_all_seeds_splits_and_tasks(job, tmp_path, monkeypatch):
     first = job("top")
-    setup = transfer_setup(first, CPU)
-    assert setup.feature_seconds > 0 and len(setup.examples(first.dataset.take(first.split.test)))
-    extractor.cache_clear()
-    seen, forward = [], Extractor.forward
-    monkeypatch.setattr(Extractor, "forward", lambda s, x: seen.append(x.any()) or forward(s, x))
+    feeds(first)
+    seen, forward, draw = [], Extractor.forward, first.draw
+    monkeypatch.setattr(Extractor, "forward", lambda s, x, g: seen.append(x) or forward(s, x, g))
+    split, data = Split(draw.split.test, draw.split.val, draw.split.train), draw.data
     other = replace(
-        first,
-        spec=replace(first.spec, seed=1),
-        dataset=replace(first.dataset, labels=1 - first.dataset.labels),
-        split=Split(first.split.test, first.split.val, first.split.train),
+        first, seed=1, draw=replace(draw, data=replace(data, labels=1 - data.labels), split=split)
     )
-    assert transfer_setup(other, CPU).feature_seconds > 0
+    assert [len(each) for each in feeds(other)] == [4, 4, 8]
     assert dry_run([other, job("frozen", batch_norm="train")], Store(tmp_path / "runs"), "cpu") > 0
-    assert not any(seen)  # only the black image that finds the shape
+    assert not seen
 
 
 def test_activations_that_cannot_fit_the_disk_are_refused_before_any_is_made(job, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 100}))
     with pytest.raises(VitlibError, match="Set VITLIB_CACHE to a larger disk"):
-        transfer_setup(job("top", timm_weights("test_convnext")), CPU)
+        feeds(job("top", timm_weights("test_convnext")))
 
 
 @pytest.mark.parametrize("mode", ["frozen", "top", "regular"])
 def test_bfloat16_is_another_run_that_stays_close_to_float32(job, mode):
     weights = hub_weights("vit", num_hidden_layers=8)
     jobs = job(mode, weights), job(mode, weights, precision="bfloat16")
-    assert jobs[0].spec.run_id != jobs[1].spec.run_id
+    assert jobs[0].run_id != jobs[1].run_id
     found = []
     for each in jobs:  # float32 first, whose cached rows must not serve the second
-        torch.manual_seed(0)  # the same random backbone
-        setup = transfer_setup(each, CPU)
-        val = setup.parts(each)[1]
-        fit(each, setup, CPU, None)
-        trainer = Trainer(setup.model, each.spec.recipe, CPU, each.spec.precision)
-        found.append((val.inputs(torch.arange(4)), trainer.logits(val)))
+        pipeline = Pipeline(module_of(each), CPU, each.precision)
+        val = pipeline.feed(each.draw.datasets()[1])
+        fit_job(each, pipeline.module, CPU, None)
+        found.append((val.inputs(torch.arange(4)), pipeline.logits(val)))
     (inputs, exact), (rounded_inputs, rounded) = found
     assert torch.equal(inputs, rounded_inputs) == (mode == "regular")
     assert torch.equal(rounded, rounded.bfloat16().float()) and not torch.equal(exact, rounded)

@@ -9,21 +9,21 @@ from PIL import Image
 from torch import nn
 
 from helpers import experiment_of, outcomes, texture, tiny_timm
-from vitlib import Condition, Experiment, Images, Settings, Transfer, load_runs
+from vitlib import Condition, Experiment, Images, Recipe, Settings, Transfer, load_runs
 from vitlib.data import dataset
 from vitlib.data.cache import RowCache
 from vitlib.data.catalog import standin
+from vitlib.data.tensors import as_floats
 from vitlib.errors import VitlibError
 from vitlib.launch.local import run_locally
-from vitlib.launch.run import set_up
+from vitlib.launch.run import built, fit_job
 from vitlib.models.backbones import Backbone
 from vitlib.models.weights import resolve
 from vitlib.runs.profiles import TRANSFER
-from vitlib.runs.spec import Fitting
 from vitlib.runs.store import Store
 from vitlib.training.features import Extractor
 from vitlib.training.feed import Examples
-from vitlib.training.loop import Trainer
+from vitlib.training.loop import Trainer, evaluate
 
 CPU = torch.device("cpu")
 
@@ -35,26 +35,26 @@ def study_of(parameters, notebook="exp1_kitti", **changes):
 
 def test_cached_features_train_the_same_head_as_a_plain_loop(tiny):
     job = study_of(tiny, arms="frozen", recipe="thesis").jobs[1]
-    setup = set_up(job, CPU)
-    plain = copy.deepcopy(setup.whole).eval()
-    history = Trainer(setup.model, job.spec.recipe, CPU).fit(*setup.parts(job), seed=0)
+    with built(job) as module:
+        plain = copy.deepcopy(module).eval()
+        curves = fit_job(job, module, CPU, None)
 
     before = plain.head.linear.weight.clone()
-    files = [job.dataset.images.paths[job.dataset.rows[i]] for i in job.split.train]
+    files = [job.draw.data.images.paths[job.draw.data.rows[i]] for i in job.draw.split.train]
     images = torch.tensor(
         np.stack([Image.open(file).resize((32, 32), reducing_gap=3) for file in files])
     )
-    labels = torch.tensor(job.dataset.labels[job.split.train])
+    labels = torch.tensor(job.draw.data.labels[job.draw.split.train])
     optimizer = torch.optim.SGD(plain.head.parameters(), lr=0.001, momentum=0.9)
-    for epoch in range(1, history.best_epoch + 1):
+    for epoch in range(1, curves["val_loss"].argmin() + 2):
         torch.manual_seed(int(np.random.SeedSequence([0, epoch]).generate_state(1)[0]))
         for batch in torch.randperm(len(labels)).split(32):
             optimizer.zero_grad()
-            nn.functional.cross_entropy(plain(images[batch]), labels[batch]).backward()
+            nn.functional.cross_entropy(plain(as_floats(images[batch])), labels[batch]).backward()
             optimizer.step()
     assert (plain.head.linear.weight - before).abs().max() > 1e-4
     torch.testing.assert_close(
-        setup.model.linear.weight, plain.head.linear.weight, atol=1e-6, rtol=0
+        module.head.linear.weight, plain.head.linear.weight, atol=1e-6, rtol=0
     )
 
 
@@ -62,10 +62,13 @@ def test_plateau_halves_after_five_stops_after_seven_and_restores_the_best():
     # Validation labels are the opposite of training's, so every epoch after the first is worse.
     x, y = torch.tensor([[1.0], [-1.0]]), torch.tensor([0, 1])
     train, val = Examples(lambda i: x[i], y), Examples(lambda i: x[i], 1 - y)
-    trainer = Trainer(nn.Linear(1, 2), Fitting("", "sgd", 0.1, 100, 2), CPU)
-    history = trainer.fit(train, val, seed=0)
+    trainer = Trainer(nn.Linear(1, 2), Recipe("sgd", 0.1), CPU)
+    history = trainer.fit(train, val, 100)
     assert history.lr == [0.1] * 6 + [0.05] * 2 and history.best_epoch == 1
-    assert nn.functional.cross_entropy(trainer.logits(val), val.labels) == history.val_loss[0]
+    assert (
+        nn.functional.cross_entropy(*evaluate(trainer.model, val, CPU, "float32", 2))
+        == history.val_loss[0]
+    )
 
 
 @pytest.mark.slow
@@ -101,7 +104,9 @@ def test_each_image_is_decoded_once_and_seen_once(tiny, tmp_path, monkeypatch):
     decoded, seen = [], []
     resized, forward = dataset.resized, Extractor.forward
     monkeypatch.setattr(dataset, "resized", lambda *a: decoded.append(1) or resized(*a))
-    monkeypatch.setattr(Extractor, "forward", lambda s, x: seen.append(len(x)) or forward(s, x))
+    monkeypatch.setattr(
+        Extractor, "forward", lambda s, x, g: seen.append(len(x)) or forward(s, x, g)
+    )
     for split in ("random", "grouped"):
         study_of(tiny, arms="frozen", size="all", seeds=2, split=split).run()
     assert (len(decoded), sum(seen)) == (640, 2 * 640)
@@ -125,7 +130,7 @@ def test_half_written_cache_rows_are_recomputed(tmp_path, monkeypatch):
 
 def test_ids_follow_content_and_not_paths(tiny, tmp_path, monkeypatch):
     def ids(**changes):
-        return [job.spec.run_id for job in study_of(tiny, **changes).jobs]
+        return [job.run_id for job in study_of(tiny, **changes).jobs]
 
     shutil.copytree(standin("kitti") / "kitti", tmp_path / "data/kitti")
     before = ids(size="large")
@@ -176,13 +181,11 @@ def test_bad_parameters(tiny, changes, message):
 
 
 def test_gray_is_pillows_and_scratch_starts_as_torchvision():
-    weights, image = resolve("resnet18", pretrained=False), texture(0, 32)
-    colour, gray = Backbone(weights, 32), Backbone(weights, 32, gray=True)
-    assert (gray.net.layer1[0].bn2.weight == 1).all()
-    colour.net = gray.net = nn.Identity()
-    ours = gray(torch.tensor(np.array(image))[None])
-    theirs = colour(torch.tensor(np.array(image.convert("L").convert("RGB")))[None])
-    torch.testing.assert_close(ours, theirs, atol=0.01, rtol=0)
+    assert (Backbone(resolve("resnet18", pretrained=False), 32).net.layer1[0].bn2.weight == 1).all()
+    image = texture(0, 32)
+    ours = as_floats(torch.tensor(np.array(image))[None], gray=True)
+    theirs = torch.tensor(np.array(image.convert("L"))).expand(1, 3, -1, -1) / 255
+    torch.testing.assert_close(ours, theirs, atol=0.51 / 255, rtol=0)
 
 
 @pytest.mark.slow
@@ -193,12 +196,9 @@ def test_paper_profile_on_the_real_architectures(tmp_path):
     study = study_of(folders, profile="paper", epochs=1)
     few, jobs = np.arange(4), []
     for job in study.jobs:
-        assert (job.spec.image_size, job.spec.recipe) == (
-            224,
-            Fitting("thesis", "sgd", 0.001, 1, 32),
-        )
-        split = replace(job.split, train=few[:2], val=few[2:3], test=few[3:])
-        jobs.append(replace(job, dataset=job.dataset.take(few), split=split))
+        assert (job.draw.image_size, job.recipe) == (224, Recipe("sgd", 0.001, batch_size=32))
+        split = replace(job.draw.split, train=few[:2], val=few[2:3], test=few[3:])
+        jobs.append(replace(job, draw=replace(job.draw, data=job.draw.data.take(few), split=split)))
     run_locally(jobs, Store(tmp_path / "runs"), ["cpu"])
     study.finish()
     runs = load_runs()

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from pydantic import Field, InstanceOf
+from pydantic import Field
 from torch import nn
 from torch.utils.data import Dataset
 
@@ -65,8 +65,9 @@ def fit(
         ``lr``, ``seconds``, ``hardware`` and, if one is watched, ``test_accuracy``. A probe has a
         row for each penalty instead.
     """
-    check("module", InstanceOf[nn.Module], module)
-    check("recipe", InstanceOf[Recipe], recipe)
+    for name, given, kind in (("module", module, nn.Module), ("recipe", recipe, Recipe)):
+        if not isinstance(given, kind):
+            raise VitlibError(f"{name} should be a {kind.__name__}; it is {given!r:.80}.")
     check("precision", Literal["float32", "bfloat16", "float16"], precision)
     epochs, seed = check("epochs", Count, epochs), check("seed", Annotated[int, Field(ge=0)], seed)
     _require_examples("train", train)
