@@ -18,6 +18,7 @@ parts:
       - file: chapters/exp1_kitti
       - file: chapters/frozen_gap
       - file: chapters/kitti_fair
+      - file: chapters/readout
       - file: chapters/leakage
       - file: chapters/exp1_half_lr
       - file: chapters/exp2_cifar
