@@ -160,9 +160,20 @@ def experiment_of(notebook, **parameters):
     return notebook_space(notebook, **parameters)["experiment"]
 
 
-def claims_of(notebook):
-    """Its claims by key, and the protocol that they are judged against."""
-    space = notebook_space(notebook, "chapter = Chapter(", train=False)
-    protocol = space["plan"](space["p"].under(profile="paper"))
-    wheres = [protocol.where(condition) for condition in protocol.conditions]
-    return {claim.key: claim for claim in space.get("claims", [])}, wheres
+def chapter_of(notebook):
+    """As the book has it, once it has judged its claims."""
+    from unittest.mock import patch
+
+    from vitlib import Chapter
+
+    class Judged(Exception):
+        pass
+
+    def stop(*arguments, **options):
+        raise Judged(Chapter(*arguments, **options))
+
+    with patch("vitlib.Chapter", stop):
+        try:
+            notebook_space(notebook, None, train=False)
+        except Judged as judged:
+            return judged.args[0]

@@ -5,10 +5,11 @@ import shlex
 import pandas as pd
 import pytest
 
-from helpers import ROOT, claims_of, experiment_of
+from helpers import ROOT, chapter_of, experiment_of
 from vitlib import Digits, LeNet, load_runs
 from vitlib.data import catalog
 from vitlib.errors import VitlibError
+from vitlib.report.stores import PUBLISHED
 from vitlib.runs import conditions
 from vitlib.runs.frame import load_with_failures, select
 
@@ -69,15 +70,16 @@ def test_a_new_option_enters_an_id_only_where_it_is_used(monkeypatch):
     assert conditions.stored_options(old | {"dropout": 0.5}) == old | {"dropout": 0.5}
 
 
-def test_golden_verdicts():
+def test_golden_verdicts(monkeypatch):
     """Only a change of the rule may change this table."""
     runs = load_with_failures(RESULTS, set((GOLDEN / "runs.txt").read_text().split()))
     table = pd.read_csv(GOLDEN / "verdicts.csv")
     assert len(runs) == 515
+    monkeypatch.setattr("vitlib.report.chapter.sources", lambda: {PUBLISHED: runs})
     for notebook, rows in table.groupby("notebook"):
-        claims, protocol = claims_of(notebook)
+        chapter = chapter_of(notebook)
         for row in rows.itertuples():
-            verdict = claims[row.key].judge(runs, protocol)
+            verdict = chapter.verdict(row.key)
             assert verdict.word == row.verdict, row.key
             if test := verdict.test:
                 golden = [row.estimate, row.ci_low, row.ci_high]

@@ -12,7 +12,7 @@ from vitlib import compare, load_model, load_predictions, load_runs
 from vitlib.errors import VitlibError
 from vitlib.report.listing import filtered
 from vitlib.runs.frame import PUBLIC, load_with_failures
-from vitlib.runs.recipes import digits_recipe
+from vitlib.runs.recipes import COLLE, as_stored
 from vitlib.runs.store import read_predictions
 
 FORMAT_1 = ROOT / "tests/formats/1"
@@ -102,7 +102,7 @@ def test_runs_command_filters_and_exports(tmp_path):
 
 @pytest.mark.parametrize("typed, count", [("0.001", 1), ("1e-3", 1), ("0.0010", 1), ("0.01", 0)])
 def test_a_filter_compares_numbers_as_numbers(typed, count):
-    fake_record("runs", 0, 0.5, settings={"recipe": digits_recipe(1).stored})
+    fake_record("runs", 0, 0.5, settings={"recipe": as_stored(COLLE, "thesis", 1)})
     assert len(filtered(None, [f"lr={typed}"])) == count
 
 

@@ -46,6 +46,17 @@ def test_the_readmes_example_runs_without_data(capsys):
     assert len(names["curves"]) > 1 and "stand-in" in capsys.readouterr().out
 
 
+@pytest.mark.slow
+def test_the_examples_of_the_librarys_page_run(photos, tiny):
+    code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.S))
+    small = {"facebook/dinov2-small": tiny["vit"], "resnet18.a1_in1k": tiny["cnn"], "=224": "=32"}
+    for real, stand_in in small.items():
+        assert real in code
+        code = code.replace(real, stand_in)
+    exec(code, names := {})
+    assert len(names["answers"]) == 3 * 8 and names["runs"]["test_accuracy"].min() > 0.8
+
+
 def test_a_data_set_gives_pillow_images_and_its_tensors_are_those(photos):
     image, label = photos[25]
     assert photos.classes[label] == "red" and image.size == (64, 64) and len(list(photos)) == 40
