@@ -44,18 +44,20 @@ def in_onnx_runtime(net: nn.Module, x: Tensor) -> onnxruntime.InferenceSession:
 def features(name: str) -> None:
     extract = Extractor(backbone := Backbone(resolve(name), 224), CPU)
     backbone.revision = backbone.weights.revision
-    preparing = timed(partial(extract.forward, PIXELS[:1]))
+    preparing = timed(partial(extract.rows_of, PIXELS[:1]))
     images = as_floats(torch.tensor(PIXELS[:8]))
     x, bare = backbone.normalised(images).contiguous(), copy.copy(backbone)
     bare.normalised = lambda images: images  # type: ignore[method-assign]
     session = in_onnx_runtime(bare, x)
-    results = [extract.forward(PIXELS[:1]), session.run(None, {"x": x[:1].numpy()})[0]]
+    results = [extract.rows_of(PIXELS[:1]), session.run(None, {"x": x[:1].numpy()})[0]]
     errors = [np.abs(each - backbone(images[:1]).numpy()).max() for each in results]
 
     def ours() -> None:
         """From files to features that are read back from an empty cache."""
         with cold():
-            assert len(extract(ImageTensors(load_dataset(folder / "set"), 224)).values) == BATCH
+            assert (
+                len(extract.cached(ImageTensors(load_dataset(folder / "set"), 224)).values) == BATCH
+            )
 
     with cold() as folder:
         for i, image in enumerate(PIXELS):

@@ -17,7 +17,7 @@ from vitlib.models.cpu import reusing_memory
 from vitlib.models.placement import place
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
-from vitlib.training.device import computing, hardware
+from vitlib.training.device import autocasting, hardware
 
 CPU, BATCH = torch.device("cpu"), 16
 
@@ -30,11 +30,11 @@ def speed(name: str) -> None:
     cached = top.below(images)
 
     def features(precision: str) -> None:
-        with torch.no_grad(), computing(CPU, precision):
+        with torch.no_grad(), autocasting(CPU, precision):
             backbone.eval()(images)
 
     def top_step(precision: str) -> None:
-        with computing(CPU, precision):
+        with autocasting(CPU, precision):
             total = top.train()(cached).sum()
         total.backward()
 

@@ -79,7 +79,7 @@ def report(name: str, examples: Examples, bare: Callable[[np.ndarray], object]) 
 
 def batches() -> None:
     photos = noise(256, 224)
-    cached = Extractor(Backbone(resolve("resnet50", False), 224), CPU, top=True)(
+    cached = Extractor(Backbone(resolve("resnet50", False), 224), CPU, top=True).cached(
         ImageTensors(photos, 224)
     )
     torch.set_num_threads(1)

@@ -26,9 +26,9 @@ from vitlib import (
     make_dataset,
 )
 from vitlib.launch.run import built
-from vitlib.models.precision import faithfully
+from vitlib.models.precision import full_float32
 from vitlib.progress import Progress
-from vitlib.training.device import computing, hardware
+from vitlib.training.device import autocasting, hardware
 from vitlib.training.feed import Examples
 from vitlib.training.loop import Trainer
 from vitlib.training.pipeline import Pipeline
@@ -57,11 +57,11 @@ def epoch(name: str, condition: Condition, mode: str = "scratch") -> None:
         pipeline = Pipeline(module, GPU, precision)
     train, trainer = (
         pipeline.feed(job.draw.datasets()[0], recipe),
-        Trainer(pipeline.model, recipe, GPU, precision),
+        Trainer(pipeline.trained_part, recipe, GPU, precision),
     )
     assert isinstance(train, Examples)
-    size, bare = recipe.batch_size, copy.deepcopy(pipeline.model).train()
-    inputs = train.inputs(torch.arange(size, device=train.labels.device))
+    size, bare = recipe.batch_size, copy.deepcopy(pipeline.trained_part).train()
+    inputs = next(train.batches([torch.arange(size, device=train.labels.device)]))
     labels = train.labels[:size].to(GPU)
     optimizer = (
         torch.optim.SGD(bare.parameters(), 0.001, 0.9)
@@ -71,7 +71,7 @@ def epoch(name: str, condition: Condition, mode: str = "scratch") -> None:
 
     def steps() -> None:
         for _ in range(len(train) // size):
-            with computing(GPU, precision):
+            with autocasting(GPU, precision):
                 loss = nn.functional.cross_entropy(bare(inputs), labels)
             loss.backward()
             optimizer.step()
@@ -83,7 +83,7 @@ def epoch(name: str, condition: Condition, mode: str = "scratch") -> None:
     print(f"{name}, {precision}: {rates}: {ours / theirs:.2f}×", flush=True)
 
 
-@faithfully()
+@full_float32()
 def main() -> None:
     print(hardware(GPU), torch.__version__, f"{torch.get_num_threads()} cores")
     rng = np.random.default_rng(0)

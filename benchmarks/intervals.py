@@ -15,7 +15,7 @@ from scipy.special import ndtr
 
 from vitlib.analysis import pooled
 from vitlib.analysis.intervals import Reuse, Scores, difference, level
-from vitlib.data import splits
+from vitlib.runs import splits
 
 MOST_DECISIVE, LEAST_COVERED = 0.07, 0.92
 # Relative sizes. The largest of the uneven groups holds a quarter of the images.

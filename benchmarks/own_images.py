@@ -26,9 +26,9 @@ from sklearn.preprocessing import StandardScaler
 from vitlib import compare, features, load_dataset, load_model
 from vitlib.analysis.pooled import calibration_error
 from vitlib.data.dataset import Dataset
-from vitlib.data.splits import balanced_subset
 from vitlib.models.classifier import Head
 from vitlib.own.comparison import CNN, VIT
+from vitlib.runs.splits import balanced_subset
 from vitlib.training.logistic import fit_logistic
 
 SIDE, TESTS = 96, 1000  # for quality

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from vitlib import Transfer, fit, load_dataset
-from vitlib.data.splits import balanced_subset, random_split
 from vitlib.data.tensors import ImageTensors
 from vitlib.runs.profiles import TRANSFER
+from vitlib.runs.splits import balanced_subset, random_split
 
 GRID = {
     ("ViT", "frozen"): (0.01, 0.03, 0.1, 0.3, 1),

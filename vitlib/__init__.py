@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from vitlib.analysis.quoted import Quoted
     from vitlib.analysis.stats import paired_test
     from vitlib.analysis.verdicts import Claim
-    from vitlib.data.corruptions import Blur, Corruption, Jpeg, LowContrast, Noise
     from vitlib.data.images import read_image
     from vitlib.errors import VitlibError
     from vitlib.inputs.custom import make_dataset
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from vitlib.report.chapter import Chapter
     from vitlib.runs.arms import Best, LeNet, Network, Transfer
     from vitlib.runs.conditions import Condition
+    from vitlib.runs.corruptions import Blur, Corruption, Jpeg, LowContrast, Noise
     from vitlib.runs.frame import load_runs
     from vitlib.runs.predictions import load_predictions
     from vitlib.runs.settings import Settings
@@ -42,7 +42,7 @@ _PUBLIC = {
     "analysis.gaps": "gap mean_gap",
     "analysis.quoted": "Quoted",
     "analysis.stats": "paired_test",
-    "data.corruptions": "Blur LowContrast Corruption Jpeg Noise",
+    "runs.corruptions": "Blur LowContrast Corruption Jpeg Noise",
     "inputs.custom": "make_dataset",
     "inputs.loading": "load_dataset",
     "data.images": "read_image",

@@ -25,8 +25,8 @@ def fixed_images(count: int, side: int) -> np.ndarray:
 
 
 @contextmanager
-def one_look() -> Iterator[None]:
-    """Within it, each function is observed once. Between two, its user may have changed it."""
+def caching_traces() -> Iterator[None]:
+    """Within it, a user's function is traced only once. Outside, the user may have edited it."""
     token = _seen.set({} if _seen.get() is None else _seen.get())
     try:
         yield

@@ -5,7 +5,6 @@ its engine entry points before it parses its arguments, so this module can suppl
 text from being read as a number. It acts only for the papermill command, on our own notebooks.
 """
 
-import ast
 import atexit
 import json
 import logging
@@ -23,6 +22,7 @@ from typing import Any
 import yaml
 
 from vitlib.files import digest, runs_dir
+from vitlib.launch.cells import assignments
 from vitlib.progress import STOPPED
 
 _TEXT = ("str", "Optional[str]", "Union[str, None]", "str | None")
@@ -83,13 +83,9 @@ def _text_parameters(notebook: dict[str, Any]) -> set[str]:
     from vitlib.runs.settings import Settings  # which a notebook need not declare
 
     names = {field.name for field in fields(Settings) if field.type in (str, str | None)}
-    for cell in notebook.get("cells", ()):
-        if "parameters" in cell["metadata"].get("tags", ()):
-            with suppress(SyntaxError):  # the kernel will report it
-                for node in ast.parse("".join(cell["source"])).body:
-                    if isinstance(node, ast.AnnAssign) and ast.unparse(node.annotation) in _TEXT:
-                        names.add(ast.unparse(node.target))
-    return names
+    cells = (x for x in notebook.get("cells", ()) if "parameters" in x["metadata"].get("tags", ()))
+    found = assignments("".join(cell["source"]) for cell in cells)
+    return names | {each.name for each in found if each.annotation in _TEXT}
 
 
 def _keeping_text(options: list[list[str]], text: set[str]) -> list[list[str]]:

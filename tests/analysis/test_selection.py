@@ -205,7 +205,7 @@ def test_a_shared_test_set_counts_its_images_and_other_metrics_are_found():
 
 @pytest.mark.slow
 def test_further_tests_and_folds_of_real_runs():
-    from vitlib.data.corruptions import Blur
+    from vitlib.runs.corruptions import Blur
 
     data = task(split="folds", tests={"unbalanced": task(seed=1).source, "blur": Blur(every=2)})
     arms = net(), net(gain=2)

@@ -6,13 +6,12 @@ from scipy import stats
 
 from helpers import fake_record
 from records import HIGH, LOW, NOISY, arm
-from vitlib import Claim, Quoted, paired_test
+from vitlib import Claim, Digits, LeNet, Quoted, paired_test
 from vitlib.analysis.contrasts import cut_short
 from vitlib.analysis.metrics import with_validation
 from vitlib.analysis.stats import detectable
 from vitlib.analysis.verdicts import judge
 from vitlib.errors import VitlibError
-from vitlib.runs.labels import LENET
 
 VIT, CNN, SMALL = {"family": "ViT"}, {"family": "CNN"}, {"size": "small", "task": "vehicle4"}
 FROZEN = Claim("frozen", "The ViT wins", VIT, CNN, SMALL)
@@ -184,7 +183,7 @@ def test_a_list_of_values_is_averaged_within_each_seed(runs):
                     about=about,
                     settings=settings,
                     result={"n_test": 10**12},
-                    options=LENET | {"backgrounds": n},
+                    options=Digits().options | LeNet("Mha2d").options | {"backgrounds": n},
                 )
     a, b = ({"family": name, "backgrounds": [1, 2, 4, 8]} for name in ("Mha2d", "Conv2d"))
     verdict = Claim("k", "", a, b).judge(runs())

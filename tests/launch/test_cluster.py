@@ -13,11 +13,11 @@ import torch
 from helpers import class_folders, run
 from vitlib import LeNet, Recipe, Settings, load_dataset
 from vitlib.data.dataset import ArrayImages, Dataset
-from vitlib.data.splits import Split
 from vitlib.errors import VitlibError
 from vitlib.launch import slurm
 from vitlib.launch.parcel import pack, unpack
 from vitlib.runs.job import Job
+from vitlib.runs.splits import Split
 from vitlib.runs.store import Store
 from vitlib.runs.tasks.task import Draw
 from vitlib.training import device

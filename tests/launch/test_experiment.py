@@ -53,6 +53,7 @@ NOISE = np.random.default_rng(0).integers(0, 256, (40, 16, 16), np.uint8)
         (lambda: Settings(arms="frozen"), "Unknown setting of Settings 'arms'"),
         (lambda: Transfer("x", "CNN", "top", Recipe("probe")), "A probe needs fixed features"),
         (lambda: Recipe("probe", lr=0.1), "lr is unused by a probe"),
+        (lambda: Transfer("x", "CNN", recipe=Recipe("probe"), lr_scale=2), "lr_scale is unused"),
         (lambda: Images("mnist", tests={"val": Blur()}), "A test's name is one word"),
         (lambda: Images("mnist", tests={"x_balanced": Blur()}), "does not end in _balanced"),
         (lambda: Images("mnist", tests={"x": Images("mnist", shots=5)}), "shots is unused"),

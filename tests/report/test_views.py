@@ -12,14 +12,25 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from records import HIGH, LOW, arm
-from vitlib import Chapter, Claim, Condition, Experiment, Images, Transfer, gap, views
+from vitlib import (
+    Chapter,
+    Claim,
+    Condition,
+    Digits,
+    Experiment,
+    Images,
+    LeNet,
+    Transfer,
+    gap,
+    views,
+)
 from vitlib.analysis.contrasts import contrasts
 from vitlib.errors import VitlibError
 from vitlib.report import figures, tables
 from vitlib.report.export import to_csv, to_latex
 from vitlib.report.forest import ticks
 from vitlib.report.outcomes import Outcome, verdict_figure
-from vitlib.runs.labels import LENET, arm_label
+from vitlib.runs.labels import arm_label
 
 CLAIM = Claim(
     "lead", "The <ViT> wins", {"family": "ViT"}, {"family": "CNN"}, {"size": "own"}, thesis=(90, 46)
@@ -222,7 +233,11 @@ def test_folding_hides_no_row():
 
 
 def test_counts_that_a_frame_made_floats_are_named_whole():
-    row = LENET | {"split": "fixed", "family": "Mha2d", "first_width": 16.0, "heads": 2.0}
+    row = (
+        Digits().options
+        | LeNet("Mha2d").options
+        | {"split": "fixed", "family": "Mha2d", "first_width": 16.0, "heads": 2.0}
+    )
     assert arm_label(row) == "Mha2d, width 16, 2 heads"
 
 

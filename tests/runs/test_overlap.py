@@ -198,3 +198,12 @@ def test_sizes_past_their_limits_are_refused():
 def test_images_in_memory_as_pytorch_users_have_them(form):
     data = make_dataset("mine", form(PIXELS), torch.tensor(LABELS))
     assert data.fingerprint == make_dataset("mine", PIXELS, LABELS).fingerprint
+
+
+def test_a_named_size_is_the_same_images_with_a_given_test_and_none_of_them_trains():
+    whole = built_in("kitti", data="synthetic")
+    read, given = lambda *_: whole, whole.take(np.arange(0, len(whole), 5))
+    (plain,) = Images("kitti", size="small").draws(read, [0])
+    (draw,) = Images("kitti", size="small", test=given).draws(read, [0])
+    learnt = draw.data.take(np.r_[draw.split.train, draw.split.val])
+    assert set(learnt.keys) == set(plain.data.keys) - set(given.keys)

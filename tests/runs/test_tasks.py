@@ -80,7 +80,10 @@ def test_a_given_test_set_brings_its_groups_and_its_caveat():
     without, draw = (task.draws(built_in, [0])[0] for task in tasks)
     assert "".join(draw.data.groups[draw.split.test]) == "0011223344"
     assert draw.data.caveat == "blurred" and draw.data_id != without.data_id
-    assert Images(plain, tests={"x": plain}).asked != Images(plain, tests={"x": grouped}).asked
+    assert (
+        Images(plain, tests={"x": plain}).test_hashes
+        != Images(plain, tests={"x": grouped}).test_hashes
+    )
 
 
 def test_deep_test_images_are_read_on_the_training_scale(tmp_path):
@@ -104,7 +107,7 @@ def test_images_as_a_test_are_all_of_them_or_their_own_test_set():
     )
     tests = task.draws(built_in, [0])[0].tests
     assert (tests["all"].keys, tests["own"].keys) == (train.keys, test.keys)
-    assert task.asked["all"] != task.asked["own"]
+    assert task.test_hashes["all"] != task.test_hashes["own"]
 
 
 def test_the_publishers_test_set_is_the_same_for_every_seed():

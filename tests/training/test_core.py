@@ -168,3 +168,21 @@ def test_a_torchvision_data_set_gives_the_same_images_as_its_folder(tmp_path, fo
 def test_a_data_set_whose_pixels_are_not_its_images_is_refused(tmp_path, transform, message):
     with pytest.raises(VitlibError, match=message):
         make_dataset("set", ImageFolder(class_folders(tmp_path / "set", count=3), transform))
+
+
+@pytest.mark.parametrize("absent", [1, 2])
+def test_a_balanced_fit_bears_a_class_that_only_validates(absent):
+    x, labels = points(60).tensors[0], torch.arange(60) % 3
+    train = TensorDataset(x[labels != absent], labels[labels != absent])
+    curves = fit(nn.Linear(4, 3), train, TensorDataset(x, labels), epochs=2, balanced=True)
+    assert len(curves) == 2 and np.isfinite(curves["val_loss"]).all()
+
+
+@pytest.mark.parametrize("other", [{"seed": 1}, {"recipe": Recipe(lr=0.1)}, {"train": points(50)}])
+def test_a_checkpoint_resumes_only_the_fit_that_wrote_it(other, tmp_path, monkeypatch):
+    monkeypatch.setenv("VITLIB_CHECKPOINT_SECONDS", "0")
+    asked = {"train": points(), "val": points(20), "checkpoint": tmp_path / "state.pt"}
+    first = fit(nn.Linear(4, 2), epochs=2, **asked)
+    with pytest.raises(VitlibError, match="another recipe, seed or number of examples"):
+        fit(nn.Linear(4, 2), epochs=3, **asked | other)
+    assert fit(nn.Linear(4, 2), epochs=3, **asked).iloc[:2].equals(first)

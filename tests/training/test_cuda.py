@@ -27,11 +27,11 @@ from vitlib import (
 )
 from vitlib.models import attention
 from vitlib.models.lenet import lenet
-from vitlib.models.precision import faithfully
+from vitlib.models.precision import full_float32
 from vitlib.runs.store import Store
 from vitlib.training import loop
 from vitlib.training.device import hardware
-from vitlib.training.feed import Examples
+from vitlib.training.feed import OnDevice
 from vitlib.training.loop import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -40,7 +40,7 @@ GPU, CPU = torch.device("cuda:0"), torch.device("cpu")
 
 @pytest.fixture(autouse=True)
 def as_runs_compute():
-    with faithfully():
+    with full_float32():
         yield
 
 
@@ -96,7 +96,7 @@ def test_a_replayed_step_is_a_plain_one(arm, optimizer, monkeypatch):
     """The rate changes in every epoch, and the last batch is short."""
     torch.manual_seed(0)
     x, labels = torch.rand(200, 3, 20, 20, device=GPU), torch.randint(10, (200,), device=GPU)
-    examples, model = Examples(lambda i: x[i], labels), lenet(arm.layer, 20, arm.options)
+    examples, model = OnDevice(lambda i: x[i], labels), lenet(arm.layer, 20, arm.options)
     recipe = Recipe(optimizer, 0.003, "cosine", 16)
     replayed = Trainer(copy.deepcopy(model), recipe, GPU)
     monkeypatch.setattr(loop, "replayed", lambda step, _: step)
@@ -147,7 +147,7 @@ def test_a_checkpoint_moves_between_cpu_and_gpu(tmp_path):
     def fit(where, epochs, checkpoint=None):
         torch.manual_seed(0)
         x, labels = torch.randn(100, 8).to(where), torch.randint(10, (100,)).to(where)
-        examples = Examples(lambda i: x[i], labels)
+        examples = OnDevice(lambda i: x[i], labels)
         trainer = Trainer(nn.Linear(8, 10), Recipe("adam", 0.01, batch_size=16), where)
         return trainer.fit(examples, examples, epochs, 0, checkpoint)
 

@@ -35,8 +35,8 @@ def photos(tmp_path, monkeypatch):
 
 @pytest.fixture
 def passes(monkeypatch):
-    seen, forward = [], Extractor.forward
-    monkeypatch.setattr(Extractor, "forward", lambda s, x, g: seen.extend(x) or forward(s, x, g))
+    seen, forward = [], Extractor.rows_of
+    monkeypatch.setattr(Extractor, "rows_of", lambda s, x, g: seen.extend(x) or forward(s, x, g))
     return seen
 
 
@@ -146,3 +146,13 @@ def test_a_function_is_fine_tuned_from_its_own_weights_and_kept(photos):
 def test_a_backbone_that_cannot_serve_is_refused(model, options, message):
     with pytest.raises(VitlibError, match=message):
         Transfer(model, "CNN", **options).module(2, 32)
+
+
+def test_the_features_of_a_split_are_at_its_own_size(photos):
+    def sizes():
+        return nn.Sequential(nn.AvgPool2d(8), nn.Flatten())
+
+    train = Images(photos, image_size=32).datasets()[0]
+    assert features(sizes, train).shape == (len(train), 3 * 4 * 4)
+    assert features(sizes, train, image_size=16).shape[1] == 3 * 2 * 2
+    assert features(sizes, photos).shape[1] == 3 * 28 * 28

@@ -82,7 +82,7 @@ def test_an_image_is_corrupted_once_for_all_backbones(tiny, tmp_path, monkeypatc
     monkeypatch.setenv("VITLIB_CACHE", str(tmp_path / "cache"))
     experiment, calls = study(tiny, "frozen", "regular", tests={"inverted": Inverted()}), []
     tests = [job.draw.tests["inverted"] for job in experiment.jobs]
-    monkeypatch.setattr("vitlib.data.corruptions.Random", lambda key: calls.append(bytes(key)))
+    monkeypatch.setattr("vitlib.runs.corruptions.Random", lambda key: calls.append(bytes(key)))
     experiment.run()
     assert {calls.count(key) for test in tests for key in test.keys} == {1}
     clean = experiment.jobs[0].draw.data.take(experiment.jobs[0].draw.split.test)

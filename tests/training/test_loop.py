@@ -8,7 +8,7 @@ from vitlib import Digits, LeNet, Recipe
 from vitlib.errors import VitlibError
 from vitlib.launch.attention_maps import _two_queries
 from vitlib.training import loop
-from vitlib.training.feed import Examples
+from vitlib.training.feed import OnDevice
 from vitlib.training.loop import Diverged, Trainer, evaluate
 from vitlib.training.pipeline import Pipeline
 
@@ -20,7 +20,7 @@ def problem(count=21):
     x, labels = torch.randn(count, 4), torch.randint(3, (count,))
     model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 3))
     trainer = Trainer(model, Recipe("adam", 0.05, batch_size=5), CPU)
-    return trainer, Examples(lambda i: x[i], labels)
+    return trainer, OnDevice(lambda i: x[i], labels)
 
 
 @pytest.fixture
@@ -44,8 +44,8 @@ def reads(monkeypatch):
 def test_digits_stay_on_the_device_and_are_read_by_the_epoch(reads):
     pipeline, handed = Pipeline(LeNet("Mha2d").module(10, 20), META), set()
     plain, val, _ = map(pipeline.feed, Digits(size=400, image_size=20).datasets())
-    train = Examples(lambda i: handed.add(i.device) or plain.inputs(i), plain.labels)
-    history = Trainer(pipeline.model, Recipe("adam"), META).fit(train, val, 2, watched=val)
+    train = OnDevice(lambda i: handed.add(i.device) or plain.inputs(i), plain.labels)
+    history = Trainer(pipeline.trained_part, Recipe("adam"), META).fit(train, val, 2, watched=val)
     assert history.best_epoch == len(history.test_accuracy) == 2
     assert len(reads) == 4  # the watched test is read by itself, so that its time can be left out
     assert handed == {META}
@@ -54,7 +54,7 @@ def test_digits_stay_on_the_device_and_are_read_by_the_epoch(reads):
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
 def test_data_on_the_host_is_indexed_there(reads, optimizer):
     x, labels = torch.randn(9, 4).numpy(), torch.randint(3, (9,))
-    examples = Examples(lambda i: torch.from_numpy(x[i.numpy()]).to(META), labels)
+    examples = OnDevice(lambda i: torch.from_numpy(x[i.numpy()]).to(META), labels)
     trainer = Trainer(nn.Linear(4, 3), Recipe(optimizer, 0.1, batch_size=4, clip=1), META)
     trainer.fit(examples, examples, 3)
     assert len(reads) == 3
@@ -63,7 +63,7 @@ def test_data_on_the_host_is_indexed_there(reads, optimizer):
 @pytest.mark.parametrize("count, sizes", [(3, [3]), (6, [6]), (10, [5, 5]), (12, [5, 5, 2])])
 def test_an_epoch_visits_every_example_once_and_never_alone(count, sizes):
     (trainer, examples), batches = problem(count), []
-    train = Examples(lambda i: batches.append(i) or examples.inputs(i), examples.labels)
+    train = OnDevice(lambda i: batches.append(i) or examples.inputs(i), examples.labels)
     trainer.fit(train, examples, 1)
     assert [len(batch) for batch in batches] == sizes
     assert sorted(torch.cat(batches).tolist()) == list(range(count))
@@ -83,7 +83,7 @@ def test_checkpoints_follow_the_clock_and_resume_exactly(tmp_path, monkeypatch):
             now[0] += 6
             return examples.inputs(positions)
 
-        history = trainer.fit(Examples(slowly, examples.labels), examples, 7, 0, path, examples)
+        history = trainer.fit(OnDevice(slowly, examples.labels), examples, 7, 0, path, examples)
         return (
             history.val_loss,
             history.test_accuracy,
@@ -106,7 +106,7 @@ def test_a_bad_checkpoint_interval_is_named(monkeypatch, text):
 def test_values_that_are_not_finite_end_the_run(broken):
     trainer, examples = problem()
     parts = dict.fromkeys(("train", "val", "watched"), examples)
-    parts[broken] = Examples(lambda i: examples.inputs(i) * torch.nan, examples.labels)
+    parts[broken] = OnDevice(lambda i: examples.inputs(i) * torch.nan, examples.labels)
     with pytest.raises(Diverged, match="training loss" if broken == "train" else "outputs"):
         trainer.fit(epochs=1, **parts)
 

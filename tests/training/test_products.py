@@ -10,8 +10,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from vitlib import Recipe
 from vitlib.models import cpu
 from vitlib.models.cpu import AsConvolutions, Widened
-from vitlib.training.feed import Examples
-from vitlib.training.loop import Trainer
+from vitlib.training.feed import OnDevice
+from vitlib.training.loop import Trainer, evaluate
 
 CPU = torch.device("cpu")
 
@@ -75,7 +75,7 @@ def test_without_the_instructions_no_product_of_the_loop_is_left_in_bfloat16(bui
     trainer = Trainer(model, Recipe("sgd", 0.01), CPU, "bfloat16")
     with Products() as products:
         trainer.step(inputs, labels)
-        trainer.logits(Examples(inputs.__getitem__, labels))
+        evaluate(model, OnDevice(inputs.__getitem__, labels), CPU, "bfloat16", 8)
     assert products.types == {torch.float32}
 
 

@@ -28,11 +28,11 @@ from vitlib import (
     make_dataset,
 )
 from vitlib.analysis.scores import scores
-from vitlib.data.splits import around
 from vitlib.errors import VitlibError
 from vitlib.files import runs_dir
 from vitlib.launch import estimate, run
 from vitlib.models.lenet import lenet
+from vitlib.runs.splits import around
 from vitlib.runs.store import Store, read_predictions
 from vitlib.runs.tasks.task import Draw, Scheme, Task
 from vitlib.training.loop import Trainer

@@ -11,7 +11,6 @@ from torch.nn import functional
 from families import hub_weights, timm_weights
 from helpers import class_folders
 from vitlib import Recipe, Transfer, load_dataset
-from vitlib.data.splits import Split
 from vitlib.data.tensors import as_floats
 from vitlib.errors import VitlibError
 from vitlib.launch.estimate import dry_run
@@ -20,6 +19,7 @@ from vitlib.models.backbones import Backbone
 from vitlib.models.top import Top
 from vitlib.models.weights import resolve
 from vitlib.runs.job import Job
+from vitlib.runs.splits import Split
 from vitlib.runs.store import Store
 from vitlib.runs.tasks.task import Draw
 from vitlib.training.features import Extractor
@@ -180,7 +180,7 @@ def test_bfloat16_is_another_run_that_stays_close_to_float32(job, mode):
         pipeline = Pipeline(module_of(each), CPU, each.precision)
         val = pipeline.feed(each.draw.datasets()[1])
         fit_job(each, pipeline.module, CPU, None)
-        found.append((val.inputs(torch.arange(4)), pipeline.logits(val)))
+        found.append((next(val.batches([torch.arange(4)])), pipeline.logits(val)))
     (inputs, exact), (rounded_inputs, rounded) = found
     assert torch.equal(inputs, rounded_inputs) == (mode == "regular")
     assert torch.equal(rounded, rounded.bfloat16().float()) and not torch.equal(exact, rounded)

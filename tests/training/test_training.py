@@ -22,7 +22,7 @@ from vitlib.models.weights import resolve
 from vitlib.runs.profiles import TRANSFER
 from vitlib.runs.store import Store
 from vitlib.training.features import Extractor
-from vitlib.training.feed import Examples
+from vitlib.training.feed import OnDevice
 from vitlib.training.loop import Trainer, evaluate
 
 CPU = torch.device("cpu")
@@ -61,7 +61,7 @@ def test_cached_features_train_the_same_head_as_a_plain_loop(tiny):
 def test_plateau_halves_after_five_stops_after_seven_and_restores_the_best():
     # Validation labels are the opposite of training's, so every epoch after the first is worse.
     x, y = torch.tensor([[1.0], [-1.0]]), torch.tensor([0, 1])
-    train, val = Examples(lambda i: x[i], y), Examples(lambda i: x[i], 1 - y)
+    train, val = OnDevice(lambda i: x[i], y), OnDevice(lambda i: x[i], 1 - y)
     trainer = Trainer(nn.Linear(1, 2), Recipe("sgd", 0.1), CPU)
     history = trainer.fit(train, val, 100)
     assert history.lr == [0.1] * 6 + [0.05] * 2 and history.best_epoch == 1

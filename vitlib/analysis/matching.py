@@ -12,13 +12,13 @@ from vitlib.analysis.contrasts import Contrast, contrasts
 from vitlib.analysis.metrics import LEAST_SEEDS, ON_VALIDATION, baseline_runs, with_validation
 from vitlib.analysis.selection import ambiguous, columns, find, is_task, pinned
 from vitlib.errors import VitlibError
-from vitlib.observing import one_look
+from vitlib.observing import caching_traces
 from vitlib.runs.arms import Best
 from vitlib.runs.frame import select
 from vitlib.values import Where
 
 
-@one_look()
+@caching_traces()
 def first_match(
     claim: Statement,
     runs: pd.DataFrame,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from vitlib.analysis.metrics import validation
 from vitlib.errors import VitlibError
-from vitlib.observing import one_look
+from vitlib.observing import caching_traces
 from vitlib.runs.arms import Best
 from vitlib.runs.conditions import DEFAULTS, Condition
 from vitlib.runs.finding import runs_of
@@ -44,7 +44,7 @@ def is_task(side: Any) -> bool:
     return "split" in pinned(side)
 
 
-@one_look()
+@caching_traces()
 def find(runs: pd.DataFrame, side: Any, without: Collection[str] = ()) -> pd.DataFrame:
     """The runs of a value or a dictionary, whatever they hold in the columns ``without``."""
     if isinstance(side, Best):

@@ -13,7 +13,7 @@ from vitlib.analysis.metrics import LEAST_SEEDS, MARGIN, UNCAPPED, with_validati
 from vitlib.analysis.protocol import departures, far_short
 from vitlib.analysis.selection import columns
 from vitlib.analysis.stats import PairedTest, detectable
-from vitlib.observing import one_look
+from vitlib.observing import caching_traces
 from vitlib.runs.frame import evidence, select
 from vitlib.runs.tasks import scheme_of
 from vitlib.values import Where, value
@@ -109,7 +109,7 @@ class Claim(Statement):
         return judge(self, runs)
 
 
-@one_look()
+@caching_traces()
 def judge(
     claim: Statement,
     runs: pd.DataFrame,

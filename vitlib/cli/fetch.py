@@ -20,7 +20,7 @@ def fetch(
     """Download a data set into VITLIB_DATA, and verify it."""
     from dataclasses import replace
 
-    from vitlib.data.catalog import SOURCES, built_in, intact_copy
+    from vitlib.data.catalog import SOURCES, built_in
     from vitlib.data.source import Snapshot
     from vitlib.inputs import fetch as remote
 
@@ -32,7 +32,7 @@ def fetch(
     print(remote.describe(source), flush=True)
     folder = data_dir() / name
     pinned = source.sha256 if isinstance(source, Snapshot) else ""
-    if not force and (remote.checksum(folder) == pinned if pinned else intact_copy(name)):
+    if not force and (remote.checksum(folder) == pinned if pinned else remote.intact_copy(name)):
         print(f"An intact copy is already under {data_dir()}; --force downloads it anyway.")
         return
     if isinstance(source, Snapshot):

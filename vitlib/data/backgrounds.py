@@ -8,8 +8,7 @@ import numpy as np
 from PIL import Image
 
 from vitlib.data.cache import content_key
-from vitlib.data.dataset import Dataset, Pixels
-from vitlib.data.splits import nested_subset
+from vitlib.data.dataset import Dataset, ReadRows, nested_subset
 from vitlib.errors import VitlibError
 
 MOST_PER_DIGIT = 64
@@ -84,7 +83,7 @@ class Composed:
     def picture(self, index: int) -> Image.Image:
         return Image.fromarray(self.pixels(np.array([index]), 32)([0])[0])
 
-    def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
+    def pixels(self, rows: np.ndarray, image_size: int) -> ReadRows:
         digits, scenes = self.digits.pixels(28), self.pool.pixels(32)
 
         def read(positions: Any) -> np.ndarray:

@@ -36,18 +36,6 @@ def require_no_namesake(name: str) -> None:
         )
 
 
-def intact_copy(name: str) -> bool:
-    """Whether a whole, lossless copy is present, with its groups, and every image decodes."""
-    try:
-        data = built_in(name, data="real")
-        if data.caveat or (SOURCES[name].groups_from and data.groups is None):
-            return False
-        data.pixels(224)
-    except VitlibError:
-        return False
-    return True
-
-
 def built_in(name: str, task: str | None = None, data: str = "auto") -> Dataset:
     source = SOURCES[name]
     task = task or source.tasks[0]

@@ -17,7 +17,12 @@ from vitlib.errors import VitlibError, listing
 from vitlib.files import digest
 
 DECODING = 2  # raise when decoding or resizing changes, to retire caches
-Pixels = Callable[[Sequence[int] | np.ndarray], np.ndarray]
+ReadRows = Callable[[Sequence[int] | np.ndarray], np.ndarray]  # from N positions to N arrays
+
+
+def nested_subset(total: int, count: int) -> np.ndarray:
+    """Positions of a fixed random subset, blind to labels; each lies within every larger one."""
+    return np.sort(np.random.RandomState([0]).permutation(total)[:count])
 
 
 def pixel_cache(side: int) -> RowCache:
@@ -37,11 +42,13 @@ class Pictures(Protocol):
 
     def picture(self, index: int) -> Image.Image: ...
 
-    def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
+    def pixels(self, rows: np.ndarray, image_size: int) -> ReadRows:
         """Images of a native size come at that size, and are never stored enlarged."""
 
 
-def cached_pixels(images: Pictures, rows: np.ndarray, side: int, each: Any = in_threads) -> Pixels:
+def cached_pixels(
+    images: Pictures, rows: np.ndarray, side: int, each: Any = in_threads
+) -> ReadRows:
     """Decode those of ``rows`` that the cache lacks at this side. ``each`` maps over them."""
     cache, keys = pixel_cache(side), [images.keys[row] for row in rows]
 
@@ -84,7 +91,7 @@ class FileImages:
             images.keys[index] = content_key(self.keys[index] + repr(reading).encode())
         return images
 
-    def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
+    def pixels(self, rows: np.ndarray, image_size: int) -> ReadRows:
         return cached_pixels(self, rows, self.native or image_size)
 
 
@@ -101,7 +108,7 @@ class ArrayImages:
     def picture(self, index: int) -> Image.Image:
         return Image.fromarray(self.array[index]).convert("RGB")
 
-    def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
+    def pixels(self, rows: np.ndarray, image_size: int) -> ReadRows:
         def read(positions: Sequence[int] | np.ndarray) -> np.ndarray:
             batch = self.array[rows[np.asarray(positions)]]
             return batch if batch.ndim == 4 else np.repeat(batch[..., None], 3, axis=3)
@@ -182,6 +189,10 @@ class Dataset:
     def picture(self, position: int) -> Image.Image:
         return self.images.picture(int(self.rows[position]))
 
-    def pixels(self, image_size: int) -> Pixels:
-        """Decode what is not cached, and return a reader of N×S×S×3 uint8 batches."""
+    def pixels(self, image_size: int) -> ReadRows:
+        """Decode what is not cached, and return a reader of N×P×P×3 uint8 batches.
+
+        P is the images' native side if they have one, and else ``image_size``, to which they are
+        squashed whole.
+        """
         return self.images.pixels(self.rows, image_size)

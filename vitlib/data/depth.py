@@ -1,7 +1,6 @@
 """Bring samples deeper than 8 bits to 8, by the rule in docs/inputs.md."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,14 +27,6 @@ class Span(NamedTuple):
         if (low >= 0 and 1 / 16 <= high <= 1) or low == high == 0:
             return [0.0, 1.0]
         return [low, high] if low < high else [low - abs(low), low + abs(low)]
-
-
-def shared_scale(spans: Iterable[Span]) -> Scale:
-    """The levels that the images would get as parts of one image."""
-    values: dict[str, list[float]] = defaultdict(list)
-    for span in spans:
-        values[span.kind] += [span.low, span.high]
-    return {kind: Span(kind, min(own), max(own)).levels() for kind, own in sorted(values.items())}
 
 
 @dataclass(frozen=True)

@@ -34,10 +34,3 @@ def sample_digits() -> tuple[np.ndarray, np.ndarray]:
     small = (digits.images * (255 / 16)).astype(np.uint8)
     large = np.stack([np.asarray(Image.fromarray(image).resize((20, 20))) for image in small])
     return np.pad(large, ((0, 0), (4, 4), (4, 4))), digits.target.astype(np.uint8)
-
-
-def sample_scenes(count: int = 4) -> tuple[np.ndarray, np.ndarray]:
-    """A few digits and backgrounds that belong to no data set, and so may be published."""
-    rng = Random(1)
-    backgrounds = [np.asarray(crop(rng, 32)) * 0.7 for _ in range(count)]
-    return sample_digits()[0][2 : 2 + count], np.array(backgrounds, np.uint8)

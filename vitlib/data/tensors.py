@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from vitlib.data.backgrounds import Composed, compose, to_side
-from vitlib.data.dataset import Dataset, Pixels
+from vitlib.data.dataset import Dataset, ReadRows
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as in Pillow
 
@@ -68,8 +68,8 @@ class ImageTensors(torch.utils.data.Dataset[tuple[Tensor, int]]):
         return type(self), (self.data, self.image_size, self.gray, self.groups)
 
     @cached_property
-    def pixels(self) -> Pixels:
-        """Reads N×H×W×3 uint8 batches. Small squares come at their own size."""
+    def pixels(self) -> ReadRows:
+        """Reads N×P×P×3 uint8 batches. P is the images' native side, or else ``image_size``."""
         return self.data.pixels(self.image_size)
 
     @cached_property

@@ -1,7 +1,8 @@
 """What one decoding tells of each image, kept so that no later look decodes it again."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -12,7 +13,7 @@ from PIL import Image
 from vitlib.data.cache import RowCache, chunks, in_threads
 from vitlib.data.dataset import DECODING, FileImages, pixel_cache
 from vitlib.data.decoded import MAKE, MODEL, TAKEN, Decoded
-from vitlib.data.depth import Scale, Span, shared_scale
+from vitlib.data.depth import Scale, Span
 from vitlib.data.images import decoding, resized
 from vitlib.errors import VitlibError
 from vitlib.inputs.patterns import SIGNATURE, signature
@@ -85,6 +86,14 @@ def _may_be_deep(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(25)
     return not re.match(rb"\xff\xd8|BM|GIF|RIFF|\x89PNG.{20}[^\x10]", head, re.DOTALL)
+
+
+def shared_scale(spans: Iterable[Span]) -> Scale:
+    """The levels that the images would get as parts of one image."""
+    values: dict[str, list[float]] = defaultdict(list)
+    for span in spans:
+        values[span.kind] += [span.low, span.high]
+    return {kind: Span(kind, min(own), max(own)).levels() for kind, own in sorted(values.items())}
 
 
 def one_scale(

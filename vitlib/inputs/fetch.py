@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from tqdm import tqdm
 
+from vitlib.data.catalog import SOURCES, built_in
 from vitlib.data.source import Download, Remote, Snapshot
 from vitlib.errors import VitlibError
 from vitlib.files import locked
@@ -144,3 +145,15 @@ def _install(origin: Path, target: Path) -> None:
         names = (target.with_name(f"{target.name}.old{number or ''}") for number in range(1000))
         say(f"The earlier copy is now {target.rename(next(n for n in names if not n.exists()))}")
     origin.rename(target)
+
+
+def intact_copy(name: str) -> bool:
+    """Whether a whole, lossless copy is present, with its groups, and every image decodes."""
+    try:
+        data = built_in(name, data="real")
+        if data.caveat or (SOURCES[name].groups_from and data.groups is None):
+            return False
+        data.pixels(224)
+    except VitlibError:
+        return False
+    return True

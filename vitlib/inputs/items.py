@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from vitlib.data.cache import content_key
-from vitlib.data.dataset import ArrayImages, Pixels, cached_pixels
+from vitlib.data.dataset import ArrayImages, ReadRows, cached_pixels
 from vitlib.errors import VitlibError
 from vitlib.progress import Progress
 
@@ -47,7 +47,7 @@ class _Items:
             raise VitlibError(f"The data set {_CHANGES}")
         return picture
 
-    def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
+    def pixels(self, rows: np.ndarray, image_size: int) -> ReadRows:
         return cached_pixels(self, rows, image_size, map)  # it may not be safe in threads
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from vitlib.data.cache import content_key
-from vitlib.data.dataset import Dataset, FileImages, Pixels
+from vitlib.data.dataset import Dataset, FileImages, ReadRows
 from vitlib.data.images import resized
 from vitlib.inputs.facts import on_one_scale
 
@@ -21,7 +21,7 @@ class _Joined:
         later = int(index >= self.cut)
         return self.parts[later].picture(index - later * self.cut)
 
-    def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
+    def pixels(self, rows: np.ndarray, image_size: int) -> ReadRows:
         readers = [part.pixels(image_size) for part in self.parts]
 
         def read(index: int) -> np.ndarray:
@@ -40,7 +40,7 @@ class _Resized:
     def picture(self, index: int) -> Image.Image:
         return self.data.picture(index)
 
-    def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
+    def pixels(self, rows: np.ndarray, image_size: int) -> ReadRows:
         side = self.native or image_size
         read = self.data.take(rows).pixels(side)
         return lambda some: np.stack([resized(Image.fromarray(x), side) for x in read(some)])

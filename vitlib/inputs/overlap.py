@@ -1,12 +1,8 @@
 """Which images must not lie on both sides of a split: those of one group, and copies."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from vitlib.data.dataset import Dataset
-from vitlib.data.splits import Split
-from vitlib.errors import VitlibError
 from vitlib.inputs import duplicates
 
 
@@ -43,25 +39,3 @@ def overlapping(train: Dataset, test: Dataset) -> np.ndarray:
     ours, theirs = np.split(copies(train, test), [len(train)])
     by_group = not (train.built_in and test.built_in) and in_groups_of(train.groups, test.groups)
     return np.isin(ours, theirs) | by_group
-
-
-def apart_from(
-    tests: Mapping[str, Dataset], data: Dataset, places: np.ndarray, splits: list[Split]
-) -> tuple[list[Split], str]:
-    """The splits, which hold ``data`` at ``places``, less what overlaps a test; and a note."""
-    notes = []
-    for name, test in tests.items():
-        if not len(seen := places[overlapping(data, test)]):
-            continue
-        told = f"{len(seen):,} images have a copy or their group in the test {name!r}"
-        splits = [
-            Split(np.setdiff1d(x.train, seen), np.setdiff1d(x.val, seen), x.test) for x in splits
-        ]
-        trained = (set(data.labels[np.isin(places, x.train)]) for x in splits)
-        if any(own != set(data.labels) for own in trained) or not all(len(x.val) for x in splits):
-            raise VitlibError(
-                f"{told}, which leaves too few to train on. Changed copies of the test images are "
-                "made by a Corruption. If the overlap is meant, give shuffle=True."
-            )
-        notes.append(f"{told}, and are left out of training.")
-    return splits, " ".join(notes)

@@ -6,8 +6,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
 
 from vitlib.data.backgrounds import compose, to_side
-from vitlib.data.samples import sample_scenes
+from vitlib.data.samples import Random, crop, sample_digits
 from vitlib.models.mha2d import Mha2d
+
+
+def sample_scenes(count: int = 4) -> tuple[np.ndarray, np.ndarray]:
+    """A few digits and backgrounds that belong to no data set, and so may be published."""
+    rng = Random(1)
+    backgrounds = [np.asarray(crop(rng, 32)) * 0.7 for _ in range(count)]
+    return sample_digits()[0][2 : 2 + count], np.array(backgrounds, np.uint8)
 
 
 @torch.no_grad()

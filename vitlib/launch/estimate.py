@@ -8,9 +8,8 @@ import torch
 
 from vitlib.data.tensors import ImageTensors
 from vitlib.errors import is_out_of_memory
-from vitlib.files import digest
 from vitlib.launch.run import built, shared_backbone
-from vitlib.models.precision import faithfully
+from vitlib.models.precision import full_float32
 from vitlib.progress import duration, say
 from vitlib.runs.job import Job
 from vitlib.runs.modes import MODES
@@ -32,11 +31,11 @@ def _timed(action: Callable[[], object], device: torch.device) -> float:
     return (clock(device) - start) / calls
 
 
-@faithfully()
+@full_float32()
 def per_image(job: Job, pipeline: Pipeline) -> tuple[float, float]:
     """Seconds to train on one image and to evaluate one, measured on one batch."""
     images, device = _sample(job), pipeline.device
-    trainer = Trainer(pipeline.model, _stepped(job.recipe), device, job.precision)
+    trainer = Trainer(pipeline.trained_part, _stepped(job.recipe), device, job.precision)
     batch, order = pipeline.feed(images, job.recipe), torch.arange(len(images))
     trainer.model.train()
     train = _timed(
@@ -70,8 +69,7 @@ def _estimates(
         if state == "done":
             yield job, state, 0
             continue
-        alike = [job.hashed[key] for key in ("weights", "mode", "image_size", "gray")]
-        kind = digest([*alike, job.arm.options, job.hashed["recipe"].get("augment")])
+        kind = job.speed_key
         others, seconds = [*draw.variants.values(), *draw.tests.values()], 0.0
         if kind not in speeds or MODES[job.arm.mode].cached != "none":
             with built(job) as module:
@@ -81,7 +79,7 @@ def _estimates(
                     new = {key for part in parts for key in extract.missing(part)}
                     new -= counted.setdefault(kind, set())
                     counted[kind] |= new
-                    seconds = len(new) * float(np.median(extract(_sample(job)).seconds))
+                    seconds = len(new) * float(np.median(extract.cached(_sample(job)).seconds))
                 speeds[kind] = speeds.get(kind) or per_image(job, pipeline)
         train, evaluate = speeds[kind]
         kept = finished and (folder / MODEL).exists()  # it lacks a test

@@ -13,7 +13,7 @@ from vitlib.errors import VitlibError, listing
 from vitlib.files import runs_dir
 from vitlib.launch.local import disk_errors, run_locally, unfinished
 from vitlib.launch.planner import Planner
-from vitlib.observing import one_look
+from vitlib.observing import caching_traces
 from vitlib.progress import say
 from vitlib.runs.arms import Transfer
 from vitlib.runs.conditions import Condition
@@ -42,7 +42,7 @@ class Experiment:
         return Planner(self.name, self.settings)
 
     @cached_property
-    @one_look()
+    @caching_traces()
     def jobs(self) -> list[Job]:
         """Planning reads the data and finds the weights, since a run's id hashes both."""
         jobs = [job for condition in self.conditions for job in self.planner.jobs(condition)]
@@ -50,11 +50,11 @@ class Experiment:
         for job in jobs:
             tests, asked = shared.setdefault(job.run_id, ({}, {}))
             tests |= job.draw.tests
-            for name, each in job.asked.items():
+            for name, each in job.test_hashes.items():
                 if asked.setdefault(name, each) != each:
                     raise VitlibError(f"Two different tests of one run are called {name!r}.")
         return [
-            replace(job, draw=replace(job.draw, tests=tests), asked=asked)
+            replace(job, draw=replace(job.draw, tests=tests), test_hashes=asked)
             for job in jobs
             for tests, asked in [shared[job.run_id]]
         ]
@@ -72,7 +72,7 @@ class Experiment:
         seeds = list(range(self.settings.seeds))
         return {"max_epochs": self.settings.epochs, **condition.where, "seed": seeds}
 
-    @one_look()
+    @caching_traces()
     def ids_in(self, runs: pd.DataFrame) -> set[str]:
         """Of those runs that it plans, found as a claim finds them, which trains nothing."""
         ids: set[str] = set()
@@ -82,9 +82,12 @@ class Experiment:
             ids |= set(find(alike, condition)["run_id"])
         return ids
 
-    @one_look()
+    @caching_traces()
     def run(self) -> pd.DataFrame:
-        """Train the runs that are not yet stored, and return the finished ones as `load_runs`."""
+        """Train the runs that are not yet stored, and return the finished ones as `load_runs`.
+
+        A run that diverges or runs out of memory is left out, and `finish` raises for it.
+        """
         if not self.settings.train:
             runs = load_with_failures(self.store.root)
             return finished(self.as_asked(runs[runs["run_id"].isin(self.ids_in(runs))]))
@@ -99,12 +102,12 @@ class Experiment:
             self._train(store)
         return finished(self.as_asked(load_with_failures(store.root, self.run_ids)))
 
-    @one_look()
+    @caching_traces()
     def as_asked(self, runs: pd.DataFrame) -> pd.DataFrame:
         """Without the scores of other tests that were stored under the names of its own."""
         asked = defaultdict(set)
         for condition in self.conditions:
-            for name, each in condition.data.asked.items():
+            for name, each in condition.data.test_hashes.items():
                 asked[name].add(each)
         return with_its_tests(runs, asked)
 
@@ -138,7 +141,7 @@ class Experiment:
 
 
 def prepare(jobs: Sequence[Job]) -> None:
-    """Decode every image and build every model, so that bad input stops us before training."""
+    """Decode every image and load every backbone, so that bad input stops us before training."""
     from vitlib.launch.run import built
     from vitlib.training.device import keeping_all_rng_states
 

@@ -96,14 +96,14 @@ def disk_errors() -> Iterator[None]:
 
 def _time_left(todo: Sequence[Job], seconds: dict[str, float], workers: int) -> str:
     """From the last run of each arm, once every arm has had one."""
-    if any(_arm(job) not in seconds for job in todo):
+    if any(_size_key(job) not in seconds for job in todo):
         return ""
-    return f", about {duration(sum(seconds[_arm(job)] for job in todo) / workers)} left"
+    return f", about {duration(sum(seconds[_size_key(job)] for job in todo) / workers)} left"
 
 
-def _arm(job: Job) -> str:
-    shape = [job.arm.options.get(key) for key in ("depth", "heads", "batch_norm")]
-    return f"{job.arm.family} {job.arm.mode} {job.draw.size} {job.epochs} {shape}"
+def _size_key(job: Job) -> str:
+    """Jobs that share it take about as long."""
+    return f"{job.speed_key} {job.draw.size} {job.epochs}"
 
 
 def work(jobs: Sequence[Job], store: Store, device: str, since: float, workers: int = 1) -> None:
@@ -120,7 +120,7 @@ def work(jobs: Sequence[Job], store: Store, device: str, since: float, workers: 
                 if outcome:
                     todo.remove(job)
                 if outcome == "here" and not job.head_only:
-                    seconds[_arm(job)] = time.monotonic() - start
+                    seconds[_size_key(job)] = time.monotonic() - start
             if todo:
                 if not waiting:
                     say(f"Waiting for {len(todo)} runs that another process is training.")

@@ -1,14 +1,13 @@
 """The parameters that notebooks share: declared once, with their checks."""
 
-import ast
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from vitlib.errors import VitlibError, check_choice
+from vitlib.launch.cells import assignments
 from vitlib.runs.arms import Precision
 from vitlib.runs.modes import MODES
 from vitlib.runs.recipes import RecipeName
@@ -35,27 +34,14 @@ SHARED: dict[str, Any] = {
 IMPLIED = [
     field.name for field in fields(Settings) if field.name not in ("flags", "on_epoch", "store")
 ]
-_INJECTED = "# Parameters\n"  # how papermill's cell begins
-
-
-def _statements(namespace: Mapping[str, Any]) -> Iterator[tuple[str, ast.stmt]]:
-    """Of the cells that have run, each with its cell's source."""
-    for source in namespace.get("In", ()):
-        with suppress(SyntaxError):
-            yield from ((source, node) for node in ast.parse(source).body)
 
 
 def notebook_defaults(namespace: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters as the notebook states them, before papermill's."""
-    stated = notebook_parameters(namespace, IMPLIED)
-    for source, node in _statements(namespace):
-        if isinstance(node, ast.Assign) and source.startswith(_INJECTED):
-            name = ast.unparse(node.targets[0])
-            stated = {key: x for key, x in stated.items() if key != name or key not in IMPLIED}
-    for _, node in _statements(namespace):
-        if isinstance(node, ast.AnnAssign) and isinstance(node.value, ast.Constant):
-            stated[ast.unparse(node.target)] = node.value.value
-    return stated
+    found, given = [*assignments(namespace.get("In", ()))], notebook_parameters(namespace, IMPLIED)
+    injected = {each.name for each in found if each.injected and each.name in IMPLIED}
+    written = {each.name: each.constant[0] for each in found if each.annotation and each.constant}
+    return {name: x for name, x in given.items() if name not in injected} | written
 
 
 def notebook_parameters(
@@ -67,20 +53,16 @@ def notebook_parameters(
     papermill injects any name it is given, so a misspelt one is caught here, from the source of
     the cells that have run.
     """
-    statements = list(_statements(namespace))
-    typed = [(source, node) for source, node in statements if isinstance(node, ast.AnnAssign)]
+    found = [*assignments(namespace.get("In", ()))]
     given = list(namespace.get("__annotations__", ()))  # a notebook exported as a script
-    given += [ast.unparse(node.target) for _, node in typed]
+    given += [each.name for each in found if each.annotation]
     known = dict.fromkeys([*given, *implied])
-    for source, node in statements:
-        if not isinstance(node, ast.Assign):
-            continue
-        name, injected = ast.unparse(node.targets[0]), source.startswith(_INJECTED)
+    for name, _, constant, injected, beside_typed in found:
         if injected and not name.startswith("PAPERMILL_"):
             check_choice("parameter", name, known)
-        in_cell = source in dict(typed) and isinstance(node.value, ast.Constant)
         # Without a type, a name such as `data` or `train` is likely a variable of the user's own.
-        if name in known and (injected or (in_cell and name.startswith(("slurm_", "keep_")))):
+        plainly_ours = beside_typed and constant and name.startswith(("slurm_", "keep_"))
+        if name in known and (injected or plainly_ours):
             given.append(name)
     return {name: namespace[name] for name in given if name in namespace}
 

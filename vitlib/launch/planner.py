@@ -3,13 +3,13 @@
 from functools import cache, cached_property, partial
 
 from vitlib.data.catalog import read_and_tell
-from vitlib.data.corruptions import Corruption
 from vitlib.errors import VitlibError
 from vitlib.files import digest, runs_dir
 from vitlib.models.weights import resolve
 from vitlib.progress import say
 from vitlib.runs.arms import Arm, LeNet, Transfer
 from vitlib.runs.conditions import Condition
+from vitlib.runs.corruptions import Corruption
 from vitlib.runs.frame import load_with_failures
 from vitlib.runs.job import Job
 from vitlib.runs.modes import MODES
@@ -31,7 +31,7 @@ class Planner:
 
     def jobs(self, condition: Condition) -> list[Job]:
         task, arm, settings = condition.data, self._settled(condition.arm), self.settings
-        draws, asked = self._draws(task, *task.asked.values()), task.asked
+        draws, asked = self._draws(task, *task.test_hashes.values()), task.test_hashes
         side, weights = draws[0].image_size, None
         if isinstance(arm, Transfer) and isinstance(arm.model, str):
             weights = self._resolve(arm.model, MODES[arm.mode].pretrained).at(side)

@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 from vitlib.data.backgrounds import Composed
-from vitlib.data.dataset import Dataset
-from vitlib.data.splits import nested_subset
+from vitlib.data.dataset import Dataset, nested_subset
 from vitlib.launch.attention_maps import attention_maps
 from vitlib.models.lenet import Layers
 from vitlib.runs.arms import Transfer
@@ -24,6 +23,7 @@ from vitlib.training.device import clock
 from vitlib.training.pipeline import Pipeline
 
 Arrays = dict[str, np.ndarray]
+_TRAIN_SCORED = 1000  # `train_accuracy` is of at most so many training images
 
 
 def predicted(job: Job, pipeline: Pipeline, data: Dataset) -> np.ndarray:
@@ -48,7 +48,7 @@ def of_run(job: Job, pipeline: Pipeline, curves: pd.DataFrame) -> tuple[dict[str
 
     scores = _accuracies(answers.numpy(), test.data, job)
     result: dict[str, Any] = {"test_accuracy": scores.pop("accuracy"), **scores}
-    others = {**draw.variants, "train": train.data.take(nested_subset(len(train), 1000))}
+    others = {**draw.variants, "train": train.data.take(nested_subset(len(train), _TRAIN_SCORED))}
     if job.recipe.is_probe and len(val):  # its curves are from within the training images
         others["val"] = val.data
     for name, data in others.items():
@@ -56,7 +56,10 @@ def of_run(job: Job, pipeline: Pipeline, curves: pd.DataFrame) -> tuple[dict[str
         result[f"{name}_accuracy"] = float((own == data.labels).mean())
         arrays |= {f"predicted_{name}": own} if name in draw.variants else {}
 
-    cached = [pipeline.extractor(part) for part in (train, val)] if pipeline.extractor else []
+    cached = (
+        [pipeline.extractor.cached(part) for part in (train, val)] if pipeline.extractor else []
+    )
+    # Each run is charged for its features, whichever run put them into the cache.
     feature_seconds = float(sum(part.seconds.sum() for part in cached))
     per_image = test_seconds / len(test) + feature_seconds / (len(train) + len(val))
     result |= no_pixel_accuracies(draw.data, draw.split) | {
@@ -91,7 +94,11 @@ def of_test(job: Job, pipeline: Pipeline, name: str) -> tuple[dict[str, Any], Ar
         predicted(job, pipeline, test),
         test.columns.get("position", np.arange(len(test))),
     )
-    scores = {"id": test.fingerprint, "asked": job.asked[name], **_accuracies(answers, test, job)}
+    scores = {
+        "id": test.fingerprint,
+        "asked": job.test_hashes[name],
+        **_accuracies(answers, test, job),
+    }
     return {name: scores}, {f"{k}_{name}": x for k, x in _answers(test, index, answers).items()}
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,9 +15,9 @@ from vitlib.models.backbones import Backbone, Encoder, private_backbone
 from vitlib.models.borrowed import borrowing
 from vitlib.models.classifier import Classifier
 from vitlib.models.cpu import reusing_memory
-from vitlib.models.precision import faithfully
+from vitlib.models.precision import full_float32
 from vitlib.models.weights import Weights
-from vitlib.runs.arms import LeNet, Network, Transfer
+from vitlib.runs.arms import LeNet, Network
 from vitlib.runs.job import Job
 from vitlib.runs.store import CHECKPOINT, MODEL, Store, read_predictions
 from vitlib.saved.files import restore, save_model
@@ -35,7 +34,7 @@ class _Unfinished(Exception):
 
 
 @keeping_all_rng_states()
-@faithfully()
+@full_float32()
 def train_job(job: Job, store: Store, device_name: str) -> str:
     """Returns a few words on the outcome. Divergence and lack of memory are recorded as failed."""
     device = torch.device(device_name)
@@ -81,18 +80,13 @@ def shared_backbone(weights: Weights, side: int, readout: str) -> Encoder:
 
 def fit_job(job: Job, module: nn.Module, device: torch.device, checkpoint: Path) -> pd.DataFrame:
     """Call `fit` with the job's images and settings."""
-    (train, val, test), recipe, tell = job.draw.datasets(), job.recipe, job.settings.on_epoch
-    if isinstance(job.arm, Transfer) and not recipe.is_probe:
-        scale = job.arm.lr_scale
-        recipe = replace(
-            recipe, lr=recipe.lr * scale, head_lr=recipe.head_lr and recipe.head_lr * scale
-        )
+    (train, val, test), tell = job.draw.datasets(), job.settings.on_epoch
     names = {"run_id": job.run_id, "label": job.label}
     return fit(
         module,
         train,
         val,
-        recipe,
+        job.scaled_recipe,
         job.epochs,
         job.seed,
         device,
@@ -117,12 +111,17 @@ def as_saved(job: Job, module: nn.Module) -> SavedModel:
 
 
 def _complete(job: Job, pipeline: Pipeline, store: Store) -> str:
-    """A finished run keeps its record. It is fitted again only if its model was not kept."""
+    """A finished run keeps its record. It is fitted again only if its model was not kept.
+
+    ``pipeline`` scores the module. `fit` feeds the same module through a pipeline of its own.
+    """
     folder, module = store.folder(job.run_id), pipeline.module
 
     def keep() -> None:
         if job.settings.keep_models:
-            save_model(folder / MODEL, as_saved(job, module), job.run_id, pipeline.model, job.seed)
+            save_model(
+                folder / MODEL, as_saved(job, module), job.run_id, pipeline.trained_part, job.seed
+            )
 
     if store.state(job.run_id) != "done":
         curves = fit_job(job, module, pipeline.device, folder / CHECKPOINT)

@@ -36,7 +36,7 @@ class Encoder(nn.Module):
     """What every backbone shares: its readout, and a trial that finds its ``width``."""
 
     width: int
-    # Names its features in the cache. Only for whoever knows that its weights will not change.
+    # The key of its features in the cache. It holds while the cached layers keep their weights.
     revision = ""
 
     def __init__(self, name: str, image_size: int, readout: str) -> None:
@@ -213,7 +213,11 @@ def load_backbone(
 
 @contextmanager
 def private_backbone(model: Source, image_size: int, readout: str = "default") -> Iterator[Encoder]:
-    """One that no user holds, so its name stands for its weights. A user's is only borrowed."""
+    """A backbone for vitlib's own use.
+
+    Nobody else can alter a named one, so its revision is the key of its cached features. A user's
+    module is borrowed, and put back as it was on leaving; a named one stays valid after that.
+    """
     with borrowing(model, image_size) if callable(model) else nullcontext(model) as source:
         backbone = load_backbone(source, image_size, readout)
         if isinstance(backbone, Backbone):

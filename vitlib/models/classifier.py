@@ -16,15 +16,15 @@ class Head(nn.Module):
     """A linear classifier of N×width features, after a fixed shift and scale.
 
     Args:
-        standardises: Whether ``fit`` is to take the shift and the scale from its training images.
+        needs_standardising: Whether ``fit`` is yet to set them from its training images.
     """
 
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, width: int, classes: int, standardises: bool = False) -> None:
+    def __init__(self, width: int, classes: int, needs_standardising: bool = False) -> None:
         super().__init__()
-        self.linear, self.standardises = nn.Linear(width, classes), standardises
+        self.linear, self.needs_standardising = nn.Linear(width, classes), needs_standardising
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("scale", torch.ones(()))
 
@@ -33,6 +33,7 @@ class Head(nn.Module):
         centre = features.mean(0)
         self.centre.copy_(centre)
         self.scale.copy_(1 / (features - centre).norm(dim=1).mean().clamp_min(1e-6))
+        self.needs_standardising = False
 
     def forward(self, features: Tensor) -> Tensor:
         return self.linear((features - self.centre) * self.scale)

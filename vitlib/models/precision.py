@@ -19,9 +19,10 @@ def without_cudnn_attention() -> Iterator[None]:
 
 
 @contextmanager
-def faithfully() -> Iterator[None]:
+def full_float32() -> Iterator[None]:
     """float32 keeps its 24 bits. By default, CUDA rounds a convolution's inputs to TF32's 11.
 
+    It also turns off cuDNN's attention.
     PyTorch has an older and a newer set of switches, and reading the older raises an error where
     the two disagree. So both are set, and only the newer are read.
     """

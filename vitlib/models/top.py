@@ -43,9 +43,9 @@ class Top(nn.Module):
         pools_plainly = backbone.readout == "default" and getattr(net, "attn_pool", None) is None
         if kind not in _LAYOUTS or not pools_plainly:
             raise VitlibError(
-                f"The arm `top` cannot cut the model {backbone.name} ({kind}). It takes ViT, DeiT, "
-                "DINOv2 and ResNet, and timm's ConvNeXt, Swin, EfficientNet and RegNet. Choose "
-                "one of those, or the arm `frozen` or `regular`."
+                f"The mode `top` cannot cut the model {backbone.name} ({kind}). It takes ViT, "
+                "DeiT, DINOv2 and ResNet, and timm's ConvNeXt, Swin, EfficientNet and RegNet. "
+                "Choose one of those, or the mode `frozen` or `regular`."
             )
         block, other = _LAYOUTS[kind]
         steps = {n: m for n, m in net.named_modules() if re.fullmatch(f"{block}|{other}", n)}

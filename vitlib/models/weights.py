@@ -24,16 +24,6 @@ _AVERAGED = ("segformer", "pvt_v2", "poolformer", "swiftformer", "ijepa")
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _INDEX = ".index.json"  # lists the shards of a checkpoint
-_PRETRAINING = {
-    "vit_large_patch32_224.orig_in21k": "ImageNet-21k",
-    "google/vit-base-patch16-224": "ImageNet-21k, then 1k",
-    "facebook/dinov2-small": "LVD-142M, without labels",
-    "microsoft/resnet-50": "ImageNet-1k",
-}
-_PRETRAINING_BY_TAG = {
-    **dict.fromkeys(("a1_in1k", "tv_in1k", "fb_in1k", "ms_in1k"), "ImageNet-1k"),
-    **dict.fromkeys(("fb_in22k_ft_in1k", "ms_in22k_ft_in1k"), "ImageNet-21k, then 1k"),
-}
 
 
 @dataclass(frozen=True)
@@ -87,13 +77,6 @@ class Weights:
             vision, usual = self.config.get("vision_config") or self.config, 1
         patch = vision.get("patch_size", usual)
         return patch if isinstance(patch, int) and vision.get("model_type") not in _ANY_SIDE else 1
-
-    @property
-    def pretraining(self) -> str:
-        if self.file is None:
-            return "none"
-        by_tag = _PRETRAINING_BY_TAG.get(self.name.rpartition(".")[2], "see the model card")
-        return _PRETRAINING.get(self.name, by_tag)
 
 
 def resolve(name: str, pretrained: bool = True) -> Weights:

@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-from vitlib.data import splits
 from vitlib.errors import VitlibError, check_choice
 from vitlib.files import cache_dir, write_text
 from vitlib.inputs.folder import read_folder
@@ -26,6 +25,7 @@ from vitlib.own.page import report
 from vitlib.own.scores import results_table, review_table
 from vitlib.progress import say
 from vitlib.report.export import to_csv
+from vitlib.runs import splits
 from vitlib.runs.frame import load_with_failures
 from vitlib.runs.profiles import TRANSFER
 from vitlib.runs.settings import Settings

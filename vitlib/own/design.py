@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from vitlib.data.dataset import Dataset
-from vitlib.data.splits import Split, shrink
 from vitlib.errors import VitlibError, listing
 from vitlib.launch.experiment import Experiment
 from vitlib.launch.options import items
@@ -18,6 +17,7 @@ from vitlib.runs.conditions import Condition
 from vitlib.runs.job import Job
 from vitlib.runs.modes import MODES
 from vitlib.runs.settings import Settings
+from vitlib.runs.splits import Split, shrink
 from vitlib.runs.tasks.task import Draw, Read, Task
 from vitlib.training.recipe import Recipe
 
@@ -38,7 +38,14 @@ class Folds(Task):
         data, share = self.data, round(1 / len(self.splits), 4)
         shared = (data.fingerprint, "folds", share, f"{len(data):,} images", self.image_size)
         return [
-            Draw(data, split, *shared, options=self.options, groups=data.groups, keeps_logits=True)
+            Draw(
+                data,
+                split,
+                *shared,
+                options=self.options,
+                probe_groups=data.groups,
+                keeps_logits=True,
+            )
             for split in self.splits
         ]
 

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from vitlib.data.dataset import Dataset
-from vitlib.data.splits import stratified_order
 from vitlib.errors import VitlibError
 from vitlib.files import atomic
 from vitlib.launch.run import as_saved, built, fit_job
 from vitlib.own.compared import Compared
 from vitlib.own.holdout import Holdout, Tested, score_holdout
 from vitlib.runs.job import Job
+from vitlib.runs.splits import stratified_order
 from vitlib.saved.familiar import MOST_REFERENCES, Familiar
 from vitlib.saved.files import FILE, load_model, read_about
 from vitlib.saved.model import SavedModel
@@ -64,7 +64,9 @@ def _holds(path: Path, job: Job) -> bool:
 def _features(job: Job, model: SavedModel, data: Dataset) -> torch.Tensor:
     images = job.draw.tensors(data)
     if job.head_only:
-        return torch.tensor(Extractor(model.backbone, model.head.scale.device)(images).values)
+        return torch.tensor(
+            Extractor(model.backbone, model.head.scale.device).cached(images).values
+        )
     return model.features(len(images), images.pixels)
 
 

@@ -15,7 +15,7 @@ from vitlib.analysis.verdicts import Claim, Verdict, judge
 from vitlib.errors import VitlibError, check_choice
 from vitlib.files import book_page, write_text
 from vitlib.launch.experiment import Experiment
-from vitlib.observing import one_look
+from vitlib.observing import caching_traces
 from vitlib.report import figures, outcomes, plans, tables
 from vitlib.report.blocks import Block, fold, note, show, stylesheet
 from vitlib.report.outcomes import Outcome
@@ -40,7 +40,7 @@ class Chapter:
             has its runs. Each is listed with its cost, as far as it is not run.
     """
 
-    @one_look()
+    @caching_traces()
     def __init__(
         self,
         experiment: Experiment,

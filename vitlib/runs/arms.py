@@ -65,9 +65,13 @@ class Transfer:
     Args:
         model: A timm name, a Hugging Face repository, a folder, or a function without arguments
             that returns a module from N×3×S×S floats to features.
-        family: A name for readers, such as ViT or CNN.
+        family: Its label in tables. ``ViT`` or ``CNN`` also selects the tuned recipe's rate. Under
+            any other name, that rate follows from whether the backbone has attention.
         mode: What trains: the head alone (``frozen``), also the ``top`` quarter of the layers,
             everything (``regular``), or everything from ``scratch``.
+        recipe: ``thesis`` puts a random head on raw features. With ``tuned`` or a ``Recipe``, the
+            head starts at zero, and a frozen backbone's features are standardised.
+        lr_scale: Multiplies the recipe's learning rates.
         batch_norm: ``train`` leaves a frozen backbone's BatchNorm in training mode.
         precision: ``auto`` is float32, except that on CUDA a backbone's own layers train in mixed
             precision, which makes another run.
@@ -93,6 +97,8 @@ class Transfer:
         if self.batch_norm == "train" and not mode.head_only:
             raise VitlibError(f"batch_norm is unused in mode {self.mode!r}; it is for 'frozen'.")
         _refuse_probe(self.recipe, mode.head_only and self.batch_norm == "eval")
+        if isinstance(self.recipe, Recipe) and self.recipe.is_probe and self.lr_scale != 1:
+            raise VitlibError("lr_scale is unused by a probe, which is solved exactly.")
         if mode.head_only:
             _refuse_head_lr(self.recipe, "a frozen backbone")
         if mode.cached == "below the top" and (is_function or self.readout != "default"):
@@ -116,13 +122,13 @@ class Transfer:
         from vitlib.models.classifier import Classifier, Head
         from vitlib.models.top import Top
 
-        mode, head = MODES[self.mode], Head(backbone.width, check("classes", Count, classes))
+        mode, setup = MODES[self.mode], self.head_setup
+        head = Head(backbone.width, check("classes", Count, classes), setup["standardise"])
         top = set(Top(backbone).parameters()) if mode.cached == "below the top" else set()
         for name, weight in backbone.named_parameters():
             trains = (mode.cached == "none" or weight in top) and mode.trains(name)
             weight.requires_grad_(trains and (weight.requires_grad or not callable(self.model)))
-        head.standardises = self.recipe_changes["standardise"]
-        if self.recipe_changes["zero_head"]:
+        if setup["zero_head"]:
             for weight in head.parameters():
                 weight.detach().zero_()
         return Classifier(backbone, head, trains_batch_norm=self.batch_norm == "train")
@@ -140,14 +146,10 @@ class Transfer:
         return tuned(mode, kind if kind in mode.rates else kind_of(source or self.model, side))
 
     @property
-    def recipe_changes(self) -> Where:
-        """The recipe ``thesis`` has a random head on raw features. All others start it at zero."""
-        careful, head_only = self.recipe != "thesis", MODES[self.mode].head_only
-        return {
-            "lr_scale": self.lr_scale,
-            "zero_head": careful,
-            "standardise": careful and head_only,
-        }
+    def head_setup(self) -> dict[str, bool]:
+        """Whether the head starts at zero, and whether its features are standardised."""
+        zero_head = self.recipe != "thesis"
+        return {"zero_head": zero_head, "standardise": zero_head and MODES[self.mode].head_only}
 
     @property
     def options(self) -> Where:

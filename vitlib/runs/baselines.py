@@ -6,7 +6,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from vitlib.data.dataset import Dataset
-    from vitlib.data.splits import Split
+    from vitlib.runs.splits import Split
 
 
 def no_pixel_accuracies(dataset: "Dataset", split: "Split") -> dict[str, float]:

@@ -29,7 +29,7 @@ def stored_options(options: Where) -> Where:
 
 @value
 class Condition:
-    """``epochs``, if given, replaces the experiment's cap."""
+    """A task (``data``) and an arm (``model``). ``epochs`` replaces the experiment's cap."""
 
     data: InstanceOf[Task]
     model: Arm | InstanceOf[Best]

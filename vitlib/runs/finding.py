@@ -33,7 +33,7 @@ def runs_of(value: Any, runs: pd.DataFrame, where: Where) -> pd.DataFrame:
     """Given a task or an arm, and those of its columns that must match, return its runs."""
     if isinstance(value, Task):
         found = _of_images(runs, value, where) if isinstance(value, Images) else select(runs, where)
-        return with_its_tests(found, {name: [each] for name, each in value.asked.items()})
+        return with_its_tests(found, {name: [each] for name, each in value.test_hashes.items()})
     if isinstance(value, Network | Transfer) and {"model", "family"} <= set(where):
         found = select(runs, {k: x for k, x in where.items() if k not in ("model", "family")})
         if isinstance(value, Transfer) and value.recipe == "tuned":  # the family decides its rate

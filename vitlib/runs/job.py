@@ -1,8 +1,9 @@
 """A job is a condition and a seed, with all that planning found out about them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from vitlib.files import digest
 from vitlib.models.weights import Weights
@@ -10,11 +11,11 @@ from vitlib.runs.arms import Arm, Transfer
 from vitlib.runs.conditions import stored_options
 from vitlib.runs.labels import job_label
 from vitlib.runs.modes import MODES
+from vitlib.runs.pretraining import pretraining_of
 from vitlib.runs.recipes import as_stored, name_of
 from vitlib.runs.settings import Settings
 from vitlib.runs.tasks.task import Draw
 from vitlib.training.recipe import Recipe
-from vitlib.values import Where
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,20 +25,22 @@ class Job:
     draw: Draw  # the images of its seed
     arm: Arm
     seed: int
-    recipe: Recipe
+    recipe: Recipe  # before a Transfer's `lr_scale`, as it is hashed; see `scaled_recipe`
     epochs: int  # at most
     weights: Weights | None = None  # of a backbone that has a name
-    traces: Where = field(default_factory=dict)  # of a user's `network` and `augment`
-    asked: Mapping[str, str] = field(default_factory=dict)  # what each further test is, as a hash
+    traces: dict[str, Any] = field(default_factory=dict)  # of a user's `network` and `augment`
+    test_hashes: Mapping[str, str] = field(default_factory=dict)  # by each further test's name
     experiment: str = ""
     settings: Settings = field(default_factory=Settings)
 
     @cached_property
-    def hashed(self) -> Where:
+    def hashed(self) -> dict[str, Any]:
         """It holds no path, and no name that a path could change."""
         draw, arm, ids = self.draw, self.arm, {k: x["id"] for k, x in self.traces.items()}
         name = name_of(arm.recipe) + "-balanced" * self.balanced
         recipe = as_stored(self.recipe, name, self.epochs, ids.get("augment", ""))
+        if isinstance(arm, Transfer):
+            recipe |= {"lr_scale": arm.lr_scale, **arm.head_setup}
         return {
             "data_id": draw.data_id,
             "task": draw.data.task,
@@ -48,7 +51,7 @@ class Job:
             "mode": arm.mode,
             "weights": self.weights.revision if self.weights else ids.get("network", arm.name),
             "image_size": draw.image_size,
-            "recipe": recipe | (arm.recipe_changes if isinstance(arm, Transfer) else {}),
+            "recipe": recipe,
             "gray": draw.gray,
             "options": stored_options(draw.options | arm.options),
         }
@@ -58,7 +61,7 @@ class Job:
         return digest(self.hashed)
 
     @property
-    def about(self) -> Where:
+    def about(self) -> dict[str, Any]:
         data, model = self.draw.data, self.weights or self.arm
         return {
             "experiment": self.experiment,
@@ -70,18 +73,31 @@ class Job:
             "classes": data.classes,
             "model": model.name,
             "family": self.arm.family,
-            "pretraining": model.pretraining,
+            "pretraining": pretraining_of(self.weights) if self.weights else self.arm.pretraining,
             "traces": self.traces,
         }
 
     @property
-    def header(self) -> Where:
-        """How its record, or its failure, begins."""
+    def header(self) -> dict[str, Any]:
+        """How its record, or its failure, begins. A record's ``settings`` are ``hashed``."""
         return {"run_id": self.run_id, "about": self.about, "settings": self.hashed}
 
     @property
     def label(self) -> str:
         return job_label(self.hashed, self.about)
+
+    @property
+    def scaled_recipe(self) -> Recipe:
+        """The recipe that `fit` gets."""
+        recipe, scale = self.recipe, self.arm.lr_scale if isinstance(self.arm, Transfer) else 1
+        head_lr = recipe.head_lr and recipe.head_lr * scale
+        return replace(recipe, lr=recipe.lr * scale, head_lr=head_lr)
+
+    @cached_property
+    def speed_key(self) -> str:
+        """Jobs that share it take the same time for one image."""
+        alike = [self.hashed[key] for key in ("weights", "mode", "image_size", "gray")]
+        return digest([*alike, self.arm.options, self.hashed["recipe"].get("augment")])
 
     @property
     def precision(self) -> str:

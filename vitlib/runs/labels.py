@@ -9,13 +9,11 @@ from vitlib.files import digest
 from vitlib.runs.arms import LeNet, Transfer
 from vitlib.runs.conditions import DEFAULTS
 from vitlib.runs.recipes import recipe_key
-from vitlib.runs.tasks import Digits, scheme_of, task_of
+from vitlib.runs.tasks import scheme_of, task_of
 from vitlib.runs.terms import TERMS, term
 
-_OF_DATA = Digits().options
 TITLES = {name: source.title for name, source in SOURCES.items()}
 _OF_LENET, _OF_BACKBONE = LeNet("Mha2d").options, Transfer("", "CNN", precision="float32").options
-LENET = _OF_DATA | _OF_LENET  # an arm's label names only what differs
 USUAL = {**DEFAULTS, "task": "", "gray": False, "train_share": 1, "lr_scale": 1, "backgrounds": 0}
 SETTING = (
     "dataset",

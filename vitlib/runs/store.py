@@ -74,7 +74,7 @@ def _row(record: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def _precision(record: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
-    """What the run computed in, and whether ``precision="auto"`` gives that where it ran."""
+    """What the run computed in, and whether a claim's ``precision="auto"`` may count it."""
     asked, mode = row["precision"], MODES.get(row["mode"])
     fine_tuned = mode is not None and not mode.head_only
     if "provenance" not in record:  # a failure
@@ -131,7 +131,7 @@ class Store:
         """The job's further tests that its finished run has no scores for."""
         stored, tests = read_tests(self.folder(job.run_id)), job.draw.tests
         held = {name: (test["id"], test["asked"]) for name, test in stored.items()}
-        return [n for n, t in tests.items() if held.get(n) != (t.fingerprint, job.asked[n])]
+        return [n for n, t in tests.items() if held.get(n) != (t.fingerprint, job.test_hashes[n])]
 
     def is_done(self, job: Job) -> bool:
         """Whether its record is there, and the tests and the model that it asks for."""
@@ -161,7 +161,7 @@ class Store:
         return self.folder(run_id).rename(target)
 
     def refile(self, job: Job) -> None:
-        """Move the record that has this job's float32 id, if ``upgrade`` gives it another."""
+        """A stored mixed-precision run may have this job's float32 id. Move it to its own id."""
         options = {key: x for key, x in job.hashed["options"].items() if key != "precision"}
         plain = digest(job.hashed | {"options": options})
         source = self.folder(plain)

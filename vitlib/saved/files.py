@@ -19,7 +19,7 @@ from vitlib.files import atomic
 from vitlib.models.backbones import Backbone
 from vitlib.models.classifier import Classifier, Head
 from vitlib.models.lenet import Layers, lenet
-from vitlib.models.precision import faithfully
+from vitlib.models.precision import full_float32
 from vitlib.models.weights import Weights, resolve
 from vitlib.observing import fixed_images
 from vitlib.progress import say
@@ -68,7 +68,7 @@ def save_model(
 
 
 @torch.no_grad()
-@faithfully()
+@full_float32()
 @keeping_rng_states()
 def _fixed_logits(model: SavedModel) -> np.ndarray:
     """By these, a network that is built again is known to be the one that was kept."""

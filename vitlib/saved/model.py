@@ -22,7 +22,7 @@ from vitlib.models.classifier import Classifier
 from vitlib.models.cpu import products, reusing_memory
 from vitlib.models.frozen import frozen
 from vitlib.models.placement import logits_in
-from vitlib.models.precision import faithfully
+from vitlib.models.precision import full_float32
 from vitlib.progress import Progress
 from vitlib.saved.familiar import Familiar
 from vitlib.saved.graph import Graph
@@ -103,7 +103,7 @@ class SavedModel(nn.Module):
         return next(self.parameters(), torch.zeros(()))
 
     @torch.no_grad()
-    @faithfully()
+    @full_float32()
     def answers(self, features: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """Each image's class, and its probability of every class."""
         logits = (self.head(features.to(self._like)) / self.temperature).cpu()
@@ -111,7 +111,7 @@ class SavedModel(nn.Module):
         return logits.argmax(1).numpy(), (logits + prior).softmax(1).numpy()
 
     @torch.no_grad()
-    @faithfully()
+    @full_float32()
     def features(self, count: int, read: Callable[[list[int]], np.ndarray]) -> Tensor:
         """Of ``count`` images, which ``read`` gives as N×S×S×3 uint8 batches."""
         repays_folding = count >= 32 and isinstance(self.backbone, Backbone)

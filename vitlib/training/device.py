@@ -91,7 +91,7 @@ def mixed_precision(wanted: str) -> str:
 
 
 @contextmanager
-def computing(device: torch.device, precision: str) -> Iterator[None]:
+def autocasting(device: torch.device, precision: str) -> Iterator[None]:
     """Goes around a forward pass. It also overrides any autocast of the caller's."""
     half = None if precision == "float32" else getattr(torch, precision)
     kind = device.type if torch.amp.is_autocast_available(device.type) else "cpu"
@@ -112,8 +112,8 @@ def keeping_all_rng_states() -> Iterator[None]:
             yield
     finally:
         torch.set_rng_state(state)
-        torch.manual_seed(int(torch.randint(2**62, ())))
-        torch.set_rng_state(state)
+        torch.manual_seed(int(torch.randint(2**62, ())))  # this reseeds every device,
+        torch.set_rng_state(state)  # so the CPU's state is put back once more
         torch.cuda.set_rng_state_all(gpus)
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from vitlib.data.cache import chunks
-from vitlib.data.dataset import Pixels
+from vitlib.data.dataset import ReadRows
 from vitlib.errors import VitlibError
 from vitlib.seeding import keeping_rng_states, seed_all
 from vitlib.training.device import pinned, upload
@@ -24,23 +24,17 @@ Change = Callable[[Tensor], Tensor]
 Batches = Iterator[tuple[Tensor, Tensor]]  # inputs and labels, both on the model's device
 
 
-@dataclass(eq=False)
 class Examples:
-    """Labels, and a way to get the inputs at some positions, already on the model's device.
+    """Labels, and a way to get the inputs at some positions, already on the model's device."""
 
-    The positions arrive on the labels' device.
-    """
-
-    inputs: Change
     labels: Tensor
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def batches(self, positions: Sequence[Tensor], seed: int = 0) -> Iterator[Tensor]:
-        """The inputs of each batch. A GPU gathers many at once, which saves launching kernels."""
-        for some in chunks(positions, max(1, 2048 // len(positions[0]) * self.labels.is_cuda)):
-            yield from self.inputs(torch.cat(some)).split([len(batch) for batch in some])
+        """The inputs of each batch. The positions arrive on the labels' device."""
+        raise NotImplementedError
 
     def labelled(self, order: Tensor, cuts: list[int], device: torch.device, seed: int) -> Batches:
         """The examples at ``order``, cut into batches at ``cuts``. The labels move in one copy."""
@@ -50,11 +44,24 @@ class Examples:
 
 
 @dataclass(eq=False)
+class OnDevice(Examples):
+    """Examples that lie on the model's device, so that no batch waits for the host."""
+
+    inputs: Change  # from positions
+    labels: Tensor
+
+    def batches(self, positions: Sequence[Tensor], seed: int = 0) -> Iterator[Tensor]:
+        """A GPU gathers many batches at once, which saves launching kernels."""
+        for some in chunks(positions, max(1, 2048 // len(positions[0]) * self.labels.is_cuda)):
+            yield from self.inputs(torch.cat(some)).split([len(batch) for batch in some])
+
+
+@dataclass(eq=False)
 class Loaded:
     """The same for any torch ``Dataset`` of (input, label), through a ``DataLoader``."""
 
     data: Any
-    then: Change  # takes a batch of inputs, on the device, to the inputs of the model
+    to_input: Change  # from a batch of them, on the device, to the model's input
 
     def __len__(self) -> int:
         return len(self.data)
@@ -64,7 +71,7 @@ class Loaded:
         rng, fork = torch.Generator().manual_seed(seed), "fork" if workers else None
         options: Any = {"num_workers": workers, "generator": rng, "multiprocessing_context": fork}
         for inputs, labels, *_ in DataLoader(self.data, batch_sampler=batches, **options):
-            yield self.then(upload(inputs, device)), upload(labels.long(), device)
+            yield self.to_input(upload(inputs, device)), upload(labels.long(), device)
 
 
 def _ahead(batches: Iterator[Tensor]) -> Iterator[Tensor]:
@@ -82,29 +89,26 @@ def _ahead(batches: Iterator[Tensor]) -> Iterator[Tensor]:
 
 
 class FromHost(Examples):
-    """Rows that are read when needed. ``then`` takes a batch of them to the model's device."""
+    """Rows that are read when needed. ``to_input`` makes a batch of them the model's input."""
 
     def __init__(
-        self, labels: np.ndarray, read: Pixels, then: Change, device: torch.device
+        self, labels: np.ndarray, read: ReadRows, to_input: Change, device: torch.device
     ) -> None:
-        super().__init__(
-            lambda batch: then(torch.from_numpy(read(batch.numpy()))),
-            torch.tensor(labels, dtype=torch.long),
-        )
-        self.read, self.then, self.ahead = read, then, device.type != "cpu"
+        self.labels = torch.tensor(labels, dtype=torch.long)
+        self.read, self.to_input, self.ahead = read, to_input, device.type != "cpu"
 
     def batches(self, positions: Sequence[Tensor], seed: int = 0) -> Iterator[Tensor]:
         """A thread reads ahead for a GPU. Worker processes would copy each batch twice more."""
         rows = (torch.from_numpy(self.read(batch.numpy())) for batch in positions)
-        return map(self.then, _ahead(rows) if self.ahead else rows)
+        return map(self.to_input, _ahead(rows) if self.ahead else rows)
 
 
 @dataclass
-class _Changed(Dataset[int]):
+class _AugmentedBatches(Dataset[int]):
     """Workers write into ``slots``, which they share with us. Fresh shared memory for each batch,
     as a DataLoader would take, costs as much as a crop."""
 
-    read: Pixels
+    read: ReadRows
     augment: Change
     slots: Tensor = field(init=False)
 
@@ -134,19 +138,18 @@ class Augmented(Examples):
     def __init__(
         self,
         labels: np.ndarray,
-        read: Pixels,
+        read: ReadRows,
         augment: Change,
-        then: Change,
+        to_input: Change,
         device: torch.device,
         batch_size: int,
         workers: int,
     ) -> None:
-        self._changed = changed = _Changed(read, augment)
-        self._then = moved = lambda x: then(upload(x, device).permute(0, 2, 3, 1).contiguous())
-        super().__init__(
-            lambda batch: moved(torch.stack(changed.images(batch.tolist(), 0))),
-            torch.tensor(labels, dtype=torch.long),
-        )
+        self._changed = changed = _AugmentedBatches(read, augment)
+        self._to_input = lambda x: to_input(
+            upload(x, device).permute(0, 2, 3, 1).contiguous()
+        )  # N×H×W×3
+        self.labels = torch.tensor(labels, dtype=torch.long)
         # Each worker has two tasks while we copy one more. An epoch's last image joins a batch.
         shape = (2 * workers + 1, batch_size + 1, *changed.images([0], 0)[0].shape)
         memory = mmap.mmap(-1, math.prod(shape))
@@ -164,7 +167,7 @@ class Augmented(Examples):
         filled = zip(self._loader, positions, strict=True)
         views, pin = (slots[n, : len(batch)] for n, batch in filled), torch.cuda.is_initialized()
         batches = (torch.empty_like(view, pin_memory=pin).copy_(view) for view in views)
-        return map(self._then, _ahead(batches) if self._loader.num_workers else batches)
+        return map(self._to_input, _ahead(batches) if self._loader.num_workers else batches)
 
 
 def workers_for(device: torch.device) -> int:

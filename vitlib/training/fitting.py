@@ -55,8 +55,10 @@ def fit(
         train, val: Each item is an input and its class number.
         seed: Decides the order of the examples, dropout and augmentation.
         precision: ``bfloat16`` and ``float16`` compute products in 16 bits.
-        balanced: Weigh every class alike.
+        balanced: Fit as if all classes were equally common. The log of each class's count is added
+            to the logits during the fit, so the curves score those, and not the module's own.
         checkpoint: A file in which to save the state now and then, and from which to resume.
+            One of another recipe, seed or number of examples is refused.
         watched: A test set to score after each epoch. It decides nothing.
         on_epoch: Is called with each epoch's number, losses, accuracy and rate.
 
@@ -74,18 +76,21 @@ def fit(
     _require_suitable(module, train, recipe)
     if not recipe.is_probe:
         _require_examples("val", val)
-    with _visiting(module, device := one_device(device)), ExitStack() as hooks:
+    with _restoring_device(module, device := one_device(device)), ExitStack() as hooks:
         pipeline = Pipeline(module, device, precision)
         if recipe.is_probe:
             return _as_frame(_fit_probe(pipeline, train, balanced))
         # A head that has been standardised keeps its shift and scale, which its weights rest on.
-        if isinstance(module, Classifier) and module.head.standardises:
+        if isinstance(module, Classifier) and module.head.needs_standardising:
             module.head.standardise(pipeline.head_inputs(train)[0])
-            module.head.standardises = False
-        if balanced:  # given the classes' shares for free, the model learns without them
-            prior = _labels(train).bincount().log().to(device)
-            hooks.enter_context(pipeline.model.register_forward_hook(lambda *x: x[2] + prior))
-        history = Trainer(pipeline.model, recipe, device, precision).fit(
+        if balanced:
+            prior = _labels(train).bincount().clamp(min=1).log().to(device)
+
+            def add_prior(_module: nn.Module, _inputs: Any, logits: torch.Tensor) -> torch.Tensor:
+                return logits + nn.functional.pad(prior, (0, logits.shape[1] - len(prior)))
+
+            hooks.enter_context(pipeline.trained_part.register_forward_hook(add_prior))
+        history = Trainer(pipeline.trained_part, recipe, device, precision).fit(
             pipeline.feed(train, recipe),
             pipeline.feed(val),
             epochs,
@@ -98,10 +103,9 @@ def fit(
 
 
 def _fit_probe(pipeline: Pipeline, train: Any, balanced: bool) -> History:
-    head: Any = pipeline.model
+    head: Any = pipeline.trained_part
     features, labels = pipeline.head_inputs(train)
     head.standardise(features)
-    head.standardises = False
     groups = train.groups if isinstance(train, ImageTensors) else None
     groups = np.arange(len(labels)) if groups is None else groups
     device = pipeline.device
@@ -109,7 +113,7 @@ def _fit_probe(pipeline: Pipeline, train: Any, balanced: bool) -> History:
 
 
 @contextmanager
-def _visiting(module: nn.Module, device: torch.device) -> Iterator[None]:
+def _restoring_device(module: nn.Module, device: torch.device) -> Iterator[None]:
     home = next(module.parameters()).device
     try:
         with reusing_memory(device):

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
 from vitlib.models.classifier import Head
-from vitlib.models.precision import faithfully
+from vitlib.models.precision import full_float32
 from vitlib.training.calibration import brier, temperature
 from vitlib.training.device import clock, hardware
 from vitlib.training.loop import Diverged, History
@@ -60,7 +60,7 @@ def _solve(x: Tensor, y: Tensor, weights: Tensor, c: float, start: Tensor) -> tu
 
 
 @torch.no_grad()
-@faithfully()
+@full_float32()
 def fit_logistic(
     head: Head, features: Tensor, y: Tensor, groups: np.ndarray, balanced: bool = False
 ) -> History:

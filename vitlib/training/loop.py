@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,15 +18,15 @@ from vitlib.files import atomic
 from vitlib.models.classifier import Head
 from vitlib.models.lenet import Layers
 from vitlib.models.placement import place
-from vitlib.models.precision import faithfully
+from vitlib.models.precision import full_float32
 from vitlib.progress import Progress, say
 from vitlib.seeding import seed_all
-from vitlib.training.device import clock, computing, hardware
+from vitlib.training.device import autocasting, clock, hardware
 from vitlib.training.feed import Examples, Loaded
 from vitlib.training.recipe import PLATEAU, Recipe
 from vitlib.training.replay import replayed
 
-_CHECKPOINT_FORMAT = 1
+_CHECKPOINT_FORMAT = 2
 Feed = Examples | Loaded
 
 
@@ -88,7 +88,7 @@ def _is_small(model: nn.Module, device: torch.device) -> bool:
 
 
 @torch.no_grad()
-@faithfully()
+@full_float32()
 def evaluate(
     model: nn.Module, examples: Feed, device: torch.device, precision: str, batch_size: int
 ) -> tuple[Tensor, Tensor]:
@@ -96,7 +96,7 @@ def evaluate(
     model.eval()
     size = 512 if _is_small(model, device) else 2 * batch_size
     order, cuts = torch.arange(len(examples)), list(range(size, len(examples), size))
-    with computing(device, precision):
+    with autocasting(device, precision):
         pairs = [(model(x), labels) for x, labels in examples.labelled(order, cuts, device, 0)]
     logits, labels = map(torch.cat, zip(*pairs, strict=True))
     return logits.float(), labels
@@ -116,7 +116,7 @@ class Trainer:
 
         # Were it to hold `self`, a finished run would keep its memory until the collector came.
         def step(inputs: Tensor, labels: Tensor) -> Tensor:
-            with computing(device, precision):
+            with autocasting(device, precision):
                 loss = functional.cross_entropy(model(inputs), labels)
             scaler.scale(loss).backward()
             if recipe.clip:
@@ -137,7 +137,7 @@ class Trainer:
         right = (logits.argmax(1) == labels).sum()
         return [functional.cross_entropy(logits, labels), right, logits.isfinite().all()]
 
-    @faithfully()
+    @full_float32()
     def _train(self, train: Feed, seed: int, epoch: int, epochs: int, progress: Progress) -> Tensor:
         """One pass. Returns the summed loss, still on the device."""
         # All randomness follows from the seed and the epoch, so a resumed run needs no saved state.
@@ -171,7 +171,9 @@ class Trainer:
         An epoch's numbers are read from the device together, so the host seldom waits for it.
         """
         recipe, interval = self.recipe, _checkpoint_seconds()
-        history, best = self._resume(checkpoint)
+        # What a checkpoint must share with this call. A transform cannot be compared.
+        asked = repr([replace(recipe, augment=None, version=""), seed, len(train), len(val)])
+        history, best = self._resume(checkpoint, asked)
         done, saved = len(history.val_loss), time.monotonic()
         if len(history.test_accuracy) != done:  # a curve with a gap would mislead
             watched = None
@@ -204,7 +206,7 @@ class Trainer:
             history.seconds.append(clock(self.device) - start)
             history.hardware.append(hardware(self.device))
             if checkpoint and time.monotonic() - saved >= interval:
-                self._save(checkpoint, history, best)
+                self._save(checkpoint, asked, history, best)
                 saved = time.monotonic()
             if on_epoch:
                 names = ("train_loss", "val_loss", "val_accuracy", "lr")
@@ -212,10 +214,11 @@ class Trainer:
         self.model.load_state_dict(best)
         return history
 
-    def _save(self, path: Path, history: History, best: dict[str, Tensor]) -> None:
+    def _save(self, path: Path, asked: str, history: History, best: dict[str, Tensor]) -> None:
         state = {
             "format": _CHECKPOINT_FORMAT,
             "precision": self.precision,
+            "asked": asked,
             "history": asdict(history),
             "best": best,
             "model": self.model.state_dict() if history.stale else best,
@@ -229,7 +232,7 @@ class Trainer:
                 cause = error.__context__
                 raise cause if isinstance(cause, OSError | KeyboardInterrupt) else error from None
 
-    def _resume(self, path: Path | None) -> tuple[History, dict[str, Tensor]]:
+    def _resume(self, path: Path | None, asked: str) -> tuple[History, dict[str, Tensor]]:
         if path is None or not path.exists():
             return History(), {}
         try:
@@ -239,6 +242,11 @@ class Trainer:
         except Exception:  # a broken archive raises many kinds
             say(f"  The checkpoint {path} cannot be used, so this run starts again.")
             return History(), {}
+        if state["asked"] != asked:
+            raise VitlibError(
+                f"The checkpoint {path} is of another recipe, seed or number of examples. Remove "
+                "it, or name another file."
+            )
         self.model.load_state_dict(state["model"])
         self.optimizer.load_state_dict(state["optimizer"])
         if state["scaler"]:

@@ -7,11 +7,11 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field, InstanceOf
 
-from vitlib.data import splits
 from vitlib.data.backgrounds import MOST_PER_DIGIT, Composed, assign, background_pool
-from vitlib.data.corruptions import Corruption
 from vitlib.data.dataset import Dataset
 from vitlib.files import digest
+from vitlib.runs import splits
+from vitlib.runs.corruptions import Corruption
 from vitlib.runs.tasks.task import (
     Draw,
     Read,
@@ -74,15 +74,9 @@ class Digits(Task):
         return own | ({} if probe else {"max_epochs": f"{epochs} epoch{'s' * (epochs != 1)}"})
 
     def draws(self, read: Read, seeds: Sequence[int]) -> list[Draw]:
-        plain, pool = (
-            both_sides(read("mnist", None), self.size),
-            background_pool(read("cifar10", None)),
-        )
-        (train, test), data_id = (
-            publishers_sides(plain),
-            digest([plain.fingerprint, pool.fingerprint]),
-        )
-        shared = (data_id, "fixed", round(len(test) / len(plain), 4), f"{len(train):,} digits")
+        plain = both_sides(read("mnist", None), self.size)
+        pool = background_pool(read("cifar10", None))
+        train, test = publishers_sides(plain)
 
         def over(backgrounds: np.ndarray) -> Dataset:
             return replace(
@@ -100,6 +94,17 @@ class Digits(Task):
             split = splits.around(test, train, plain.labels, seed, min(2000, len(train) // 10))
             tests = {name: each.of(held_out(data, test)) for name, each in self.tests.items()}
             same = {"seen": over(chosen.own).take(test), "swapped": over(chosen.swapped).take(test)}
-            return Draw(data, split, *shared, self.image_size, False, self.options, tests, same)
+            return Draw(
+                data,
+                split,
+                data_id=digest([plain.fingerprint, pool.fingerprint]),
+                scheme="fixed",
+                test_share=round(len(test) / len(plain), 4),
+                size=f"{len(train):,} digits",
+                image_size=self.image_size,
+                options=self.options,
+                tests=tests,
+                variants=same,
+            )
 
         return [draw(seed) for seed in seeds]

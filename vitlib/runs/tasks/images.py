@@ -9,15 +9,15 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, InstanceOf
 
-from vitlib.data import splits
 from vitlib.data.catalog import SOURCES
-from vitlib.data.corruptions import Corruption
-from vitlib.data.dataset import Dataset
-from vitlib.data.splits import Split
+from vitlib.data.dataset import Dataset, nested_subset
 from vitlib.errors import VitlibError, check_choice
 from vitlib.inputs.duplicates import copy_groups
 from vitlib.inputs.joined import as_predicted, read_as, with_test_set
-from vitlib.inputs.overlap import apart_from, overlapping, ties
+from vitlib.inputs.overlap import overlapping, ties
+from vitlib.runs import splits
+from vitlib.runs.corruptions import Corruption
+from vitlib.runs.splits import Split
 from vitlib.runs.tasks.task import (
     Draw,
     Read,
@@ -45,12 +45,15 @@ def _ties_of(data: Dataset, size: int | str) -> np.ndarray | None:
 class Images(Task):
     """Labelled images, from which each seed draws its own split.
 
-    ``source`` is a built-in name or a data set. ``size`` is a class-balanced number of images,
-    ``all``, or one of the source's named sizes. 16% validate. A ``grouped`` split keeps each group
-    on one side; ``unused`` trains as ``random`` does, and tests on every image outside ``size``.
-    ``publisher`` tests on the source's own test set, or on ``test``. With ``folds``, the seeds take
-    turns, so that every image is tested. ``shots`` keeps that many images of each class for
-    training, and as many for validation. Each of ``tests`` is other images or a corruption.
+    ``source`` is a built-in name or a data set. ``task`` chooses a built-in set's labels, such as
+    KITTI's ``vehicle4``. ``size`` is a class-balanced number of images, ``all``, or a named share
+    that is drawn blind to labels: KITTI ``small`` is a quarter.
+
+    16% of the images validate. A ``grouped`` split keeps each group on one side; ``unused`` trains
+    as ``random`` does, and tests on every image outside ``size``. ``publisher`` tests on the
+    source's own test set, or on ``test``. With ``folds``, the seeds take turns, so that every image
+    is tested. ``shots`` keeps that many images of each class for training, and as many for
+    validation. Each of ``tests`` is other images or a corruption.
 
     In a data set of your own, every split keeps groups and copies on one side, and images that
     overlap a given test do not train. ``shuffle=True`` takes all images for independent.
@@ -113,21 +116,21 @@ class Images(Task):
             raise VitlibError(f"{unused[0]} is unused in the test {name!r}. Leave it out there.")
 
     @property
-    def _ties(self) -> np.ndarray | None:
-        """What its images of ``size`` have to be split by, if they are a user's."""
+    def _tied_groups(self) -> np.ndarray | None:
+        """For a user's images of ``size``, the groups and copies that no split may divide."""
         if self.shuffle or isinstance(self.source, str) or self.source.built_in:
             return None
         return _ties_of(self.source, self.size)
 
     @property
-    def _split(self) -> str:
+    def _scheme_name(self) -> str:
         """The way in which it is really split, by which its runs are known."""
         grouped = {"random": "grouped", "folds": "grouped folds"}.get(self.split)
-        return grouped if grouped and self._ties is not None else self.split
+        return grouped if grouped and self._tied_groups is not None else self.split
 
     @property
     def _scheme(self) -> Scheme:
-        return self.schemes[self._split]
+        return self.schemes[self._scheme_name]
 
     @property
     def _folds(self) -> int:
@@ -149,7 +152,7 @@ class Images(Task):
             "dataset": self._named(name),
             "task": task,
             "size": self._size(self.count),
-            "split": self._split,
+            "split": self._scheme_name,
             **shared,
         } | self.options
 
@@ -197,14 +200,14 @@ class Images(Task):
             return whole, np.arange(len(whole))
         described = SOURCES[whole.name]
         share = (described.standin_sizes if whole.synthetic else described.sizes)[self.size]
-        return whole, splits.nested_subset(len(whole), math.ceil(share * len(whole)))
+        return whole, nested_subset(len(whole), math.ceil(share * len(whole)))
 
     def _as_test(self, read: Read) -> Dataset:
         """All its images, or its own test set if it names one."""
         whole, rows = self._subset(read)
         if self.split != "publisher":
             return whole.take(rows)
-        data, (split,) = self._splits(whole, rows, [0])
+        data, (split,) = self._draw_splits(whole, rows, [0])
         return data.take(split.test)
 
     def draws(self, read: Read, seeds: Sequence[int]) -> list[Draw]:
@@ -214,72 +217,96 @@ class Images(Task):
                 f"{whole.name} has one class, {whole.classes[whole.labels[0]]!r}, and a task needs "
                 "two. If the class folders lie deeper, name the folder that holds them."
             )
-        data, drawn = self._splits(whole, rows, seeds)
+        data, drawn = self._draw_splits(whole, rows, seeds)
         side = data.images.native if self.image_size == "native" else self.image_size
         if side is None:
             raise VitlibError(
                 f"image_size=native needs images of one square size, and {data.name}'s are not. "
                 "Give a number of pixels."
             )
+        others = self._other_tests(read, whole)
+        # The images that may train, as their source knows them, and their positions in `data`.
+        own = whole if self.split == "unused" else whole.take(rows)
+        places = np.arange(len(own))
+        if self.split == "publisher" and self.test is None:
+            own = data.take(places := publishers_sides(data)[0])
+        given = others | ({"test": self.test} if self.test is not None else {})
+        drawn, note = splits.apart_from({} if self.shuffle else given, own, places, drawn)
+        if self.shots:
+            pairs = zip(seeds, drawn, strict=True)
+            drawn = [splits.few(split, data.labels, self.shots, seed) for seed, split in pairs]
+        others = {name: as_predicted(read_as(x, data), data, side) for name, x in others.items()}
+        probe_groups = self._probe_groups(data, rows if self.split == "unused" else places)
+
+        def tests(split: Split) -> dict[str, Dataset]:
+            held = held_out(data, split.test)
+            return {n: others[n] if n in others else t.of(held) for n, t in self.tests.items()}
+
+        return [
+            Draw(
+                data,
+                split,
+                data_id=data.fingerprint if self.test is None else data.test_id,
+                scheme=self._scheme_name,
+                test_share=self.test_share,
+                size=self._size(len(rows)),
+                image_size=side,
+                gray=self.gray,
+                options=self.options,
+                tests=tests(split),
+                probe_groups=probe_groups,
+                note=note,
+            )
+            for split in drawn
+        ]
+
+    def _other_tests(self, read: Read, whole: Dataset) -> dict[str, Dataset]:
+        """Those of ``tests`` that are other images. A stand-in never tests a real data set."""
         others = {
             name: test._as_test(read) if isinstance(test, Images) else test
             for name, test in self.tests.items()
             if not isinstance(test, Corruption)
         }
-        given = others | ({"test": self.test} if self.test is not None else {})
-        for name, test in given.items():
-            if test.synthetic and not whole.synthetic:
+        for name, test in (others | {"test": self.test}).items():
+            if test is not None and test.synthetic and not whole.synthetic:
                 raise VitlibError(
                     f"The test {name!r} is a generated stand-in, and {whole.name} is real. Run "
                     f"`vitlib fetch {test.name}`, or leave the test out."
                 )
-        # The images that may train, as their source knows them. `pool` is their place in `data`.
-        own = whole if self.split == "unused" else whole.take(rows)
-        pool = np.arange(len(own))
-        if self.split == "publisher":
-            pool = publishers_sides(data)[0]
-            own = data.take(pool) if self.test is None else own
-        drawn, note = apart_from({} if self.shuffle else given, own, pool, drawn)
-        if self.shots:
-            drawn = [
-                splits.few(x, data.labels, self.shots, n) for n, x in zip(seeds, drawn, strict=True)
-            ]
-        others = {name: as_predicted(read_as(x, data), data, side) for name, x in others.items()}
-        data_id = data.fingerprint if self.test is None else data.test_id
-        shared = (data_id, self._split, self.test_share, self._size(len(rows)), side)
-        groups = data.groups if self._scheme.grouped else None
-        if self._ties is not None and groups is None:  # for a probe's own folds
-            groups = np.zeros(len(data), int)
-            numbers = np.unique(self._ties, return_inverse=True)[1]
-            groups[rows if self.split == "unused" else pool] = numbers
+        return others
 
-        def draw(split: Split) -> Draw:
-            held = held_out(data, split.test)
-            tests = {n: others[n] if n in others else t.of(held) for n, t in self.tests.items()}
-            return Draw(data, split, *shared, self.gray, self.options, tests, {}, groups, note)
+    def _probe_groups(self, data: Dataset, places: np.ndarray) -> np.ndarray | None:
+        """``places`` are the positions in ``data`` of the images of ``size``."""
+        if self._scheme.grouped:
+            return data.groups
+        if self._tied_groups is None:
+            return None
+        groups = np.zeros(len(data), int)
+        groups[places] = np.unique(self._tied_groups, return_inverse=True)[1]
+        return groups
 
-        return [draw(split) for split in drawn]
-
-    def _splits(
+    def _around_test_set(
         self, whole: Dataset, rows: np.ndarray, seeds: Sequence[int]
     ) -> tuple[Dataset, list[Split]]:
+        """The test set is given, and each seed only draws which other images validate."""
+        if self.test is not None:
+            data = replace(with_test_set(whole.take(rows), self.test), name=self._named(whole.name))
+        elif "test" in whole.columns:
+            data = both_sides(whole, len(rows) if self.size != "all" else None)
+        else:
+            raise VitlibError(f"{whole.name} has no test set of its own. Give one as `test`.")
+        (train, test), labels = publishers_sides(data), data.labels
+        if (groups := self._tied_groups) is not None:
+            return data, [splits.grouped_around(test, train, labels, groups, n) for n in seeds]
+        count = max(1, round(len(train) * _VALIDATION))
+        return data, [splits.around(test, train, labels, seed, count) for seed in seeds]
+
+    def _draw_splits(
+        self, whole: Dataset, rows: np.ndarray, seeds: Sequence[int]
+    ) -> tuple[Dataset, list[Split]]:
+        """The images that the splits number, and each seed's split."""
         if self.split == "publisher":
-            if self.test is not None:
-                whole = replace(with_test_set(whole, self.test), name=self._named(whole.name))
-            if "test" not in whole.columns:
-                raise VitlibError(f"{whole.name} has no test set of its own. Give one as `test`.")
-            data = both_sides(whole, len(rows) if self.size != "all" else None, self.test is None)
-            train, test = publishers_sides(data)
-            if (groups := self._ties) is not None:
-                return data, [
-                    splits.grouped_around(test, train, data.labels, groups, n) for n in seeds
-                ]
-            return data, [
-                splits.around(
-                    test, train, data.labels, seed, max(1, round(len(train) * _VALIDATION))
-                )
-                for seed in seeds
-            ]
+            return self._around_test_set(whole, rows, seeds)
         data, shares = whole.take(rows), (_VALIDATION, self.test_share)
         if self._scheme.grouped:
             data = replace(data, groups=self._groups(data))
@@ -289,7 +316,7 @@ class Images(Task):
             turns = [divmod(seed, self._folds) for seed in seeds]  # each a round and a fold of it
             dealt = {n: splits.folds(data.labels, groups, self._folds, n) for n in dict(turns)}
             return data, [dealt[n][fold] for n, fold in turns]
-        if (tied := groups if self._scheme.grouped else self._ties) is not None:
+        if (tied := groups if self._scheme.grouped else self._tied_groups) is not None:
             drawn = [splits.grouped_split(data.labels, tied, n, *shares) for n in seeds]
         else:
             drawn = [splits.random_split(data.labels, seed, *shares) for seed in seeds]
@@ -307,8 +334,8 @@ class Images(Task):
 
     def _groups(self, data: Dataset) -> np.ndarray:
         """The data set's own. Where it has none, folds keep each image with its copies."""
-        if self._ties is not None:
-            return self._ties
+        if self._tied_groups is not None:
+            return self._tied_groups
         if data.groups is not None:
             return data.groups
         where = isinstance(self.source, str) and SOURCES[self.source].groups_from

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from vitlib.data import splits
 from vitlib.data.catalog import read_and_tell
-from vitlib.data.corruptions import Corruption
 from vitlib.data.dataset import Dataset
 from vitlib.errors import VitlibError
 from vitlib.files import digest
 from vitlib.progress import say
+from vitlib.runs import splits
+from vitlib.runs.corruptions import Corruption
 from vitlib.values import Where, check
 
 if TYPE_CHECKING:
@@ -52,9 +52,11 @@ class Draw:
     image_size: int
     gray: bool = False
     options: Where = field(default_factory=dict)
-    tests: Mapping[str, Dataset] = field(default_factory=dict)  # scored beside the record
-    variants: Mapping[str, Dataset] = field(default_factory=dict)  # of the test images, in it
-    groups: np.ndarray | None = None  # what no split of its training images may divide
+    # Further test sets, which are scored into tests.json and are no part of the run's id.
+    tests: Mapping[str, Dataset] = field(default_factory=dict)
+    # The test images in altered forms, which are scored into record.json.
+    variants: Mapping[str, Dataset] = field(default_factory=dict)
+    probe_groups: np.ndarray | None = None  # for each image, what a probe's folds must not divide
     note: str = ""  # what the user should know of how they were drawn
     keeps_logits: bool = False
 
@@ -66,8 +68,9 @@ class Draw:
 
     def datasets(self) -> tuple["ImageTensors", ...]:
         """For training, validation and the test."""
+        groups = self.probe_groups
         return tuple(
-            self.tensors(self.data.take(rows), None if self.groups is None else self.groups[rows])
+            self.tensors(self.data.take(rows), None if groups is None else groups[rows])
             for rows in (self.split.train, self.split.val, self.split.test)
         )
 
@@ -80,7 +83,7 @@ class Task:
     schemes: ClassVar[Mapping[str, Scheme]] = {}  # by the name that records give their split
 
     @property
-    def asked(self) -> dict[str, str]:
+    def test_hashes(self) -> dict[str, str]:
         """A hash of what each further test is, which needs no built-in image to be present."""
         return {name: digest(_described(test)) for name, test in self.tests.items()}
 
@@ -155,14 +158,10 @@ def publishers_sides(data: Dataset) -> list[np.ndarray]:
 
 
 @lru_cache(maxsize=1)  # conditions then share one object, and one upload to the device
-def both_sides(data: Dataset, size: int | str | None, fewer_tests: bool = True) -> Dataset:
+def both_sides(data: Dataset, size: int | str | None) -> Dataset:
     """``size`` training images, and a sixth as many test images, but at least 400."""
     if not isinstance(size, int):
         return data
-    counts = zip(
-        publishers_sides(data),
-        (size, max(400, size // 6) if fewer_tests else len(data)),
-        strict=True,
-    )
+    counts = zip(publishers_sides(data), (size, max(400, size // 6)), strict=True)
     kept = [rows[splits.balanced_subset(data.labels[rows], n)] for rows, n in counts]
     return data.take(np.concatenate(kept))

@@ -1,11 +1,14 @@
-"""Subsets and train/validation/test splits, as pure functions of labels, groups and a seed."""
+"""Subsets and train/validation/test splits, as pure functions of images and a seed."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from vitlib.data.dataset import Dataset
 from vitlib.errors import VitlibError
+from vitlib.inputs.overlap import overlapping
 
 _TOO_FEW = (
     "A set of copies counts as a group. Use more data, or let them be divided, with "
@@ -30,11 +33,6 @@ class Split:
 def _rng(*seed: int) -> np.random.RandomState:
     # NumPy promises that this generator's stream never changes, and run ids depend on it.
     return np.random.RandomState(list(seed))
-
-
-def nested_subset(total: int, count: int) -> np.ndarray:
-    """A fixed random subset, blind to labels; each lies within every larger one."""
-    return np.sort(_rng(0).permutation(total)[:count])
 
 
 def _ranks(labels: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
@@ -204,3 +202,29 @@ def shrink(split: Split, labels: np.ndarray, share: float) -> Split:
     own = labels[split.train]
     count = max(round(share * len(own)), len(np.unique(own)))
     return Split(np.sort(split.train[stratified_order(own, 0)[:count]]), split.val, split.test)
+
+
+def apart_from(
+    tests: Mapping[str, Dataset], data: Dataset, places: np.ndarray, splits: list[Split]
+) -> tuple[list[Split], str]:
+    """Take out of training and validation every image that overlaps one of ``tests``.
+
+    ``places`` are the positions by which ``splits`` know the images of ``data``. Also returns a
+    note on what was taken out.
+    """
+    notes = []
+    for name, test in tests.items():
+        if not len(seen := places[overlapping(data, test)]):
+            continue
+        told = f"{len(seen):,} images have a copy or their group in the test {name!r}"
+        splits = [
+            Split(np.setdiff1d(x.train, seen), np.setdiff1d(x.val, seen), x.test) for x in splits
+        ]
+        trained = (set(data.labels[np.isin(places, x.train)]) for x in splits)
+        if any(own != set(data.labels) for own in trained) or not all(len(x.val) for x in splits):
+            raise VitlibError(
+                f"{told}, which leaves too few to train on. Changed copies of the test images are "
+                "made by a Corruption. If the overlap is meant, give shuffle=True."
+            )
+        notes.append(f"{told}, and are left out of training.")
+    return splits, " ".join(notes)

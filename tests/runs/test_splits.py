@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vitlib import load_dataset
-from vitlib.data import splits
 from vitlib.data.backgrounds import assign, background_pool, compose
-from vitlib.data.dataset import Dataset
+from vitlib.data.dataset import Dataset, nested_subset
+from vitlib.runs import splits
 from vitlib.runs.baselines import no_pixel_accuracies
 
 cases = given(st.integers(0, 10**6), st.integers(150, 600), st.integers(2, 8))
@@ -72,7 +72,7 @@ def test_subsets_are_balanced_and_nested():
     labels = np.arange(1000) % 10
     small, large = splits.balanced_subset(labels, 55), splits.balanced_subset(labels, 200)
     assert set(np.bincount(labels[small])) == {5, 6} and set(small) < set(large)
-    assert set(splits.nested_subset(100, 25)) < set(splits.nested_subset(100, 50))
+    assert set(nested_subset(100, 25)) < set(nested_subset(100, 50))
 
 
 def test_too_few_groups_are_refused():

@@ -11,7 +11,7 @@ from PIL import Image, ImageEnhance, ImageFilter
 from pydantic import Field
 
 from vitlib.data.cache import content_key, in_threads
-from vitlib.data.dataset import Dataset, Pixels, pixel_cache
+from vitlib.data.dataset import Dataset, ReadRows, pixel_cache
 from vitlib.data.images import resized
 from vitlib.data.samples import Random
 from vitlib.errors import VitlibError
@@ -146,7 +146,7 @@ class _Corrupted:
     def picture(self, index: int) -> Image.Image:
         return Image.fromarray(self.pixels(np.array([index]), 224)([0])[0])
 
-    def pixels(self, rows: np.ndarray, image_size: int) -> Pixels:
+    def pixels(self, rows: np.ndarray, image_size: int) -> ReadRows:
         """Each is corrupted once, for all models."""
         clean, cache = self.clean.pixels(image_size), pixel_cache(image_size)
         keys = [self.keys[row] for row in rows]
