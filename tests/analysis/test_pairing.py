@@ -142,7 +142,8 @@ def test_a_chapter_judges_its_experiments_runs_and_not_larger_old_ones(displayed
     store(task(), net(), HIGH)
     experiment = store(task(size=100), net(), LOW)
     claim = Claim("good", "", net(), 0.5)
-    assert claim.judge(load_runs()).word == "supported"
+    with pytest.raises(VitlibError, match="differ in size"):
+        claim.judge(load_runs())
     chapter = Chapter(experiment, [claim])
     assert chapter.verdict("good").word == "contradicted"
     assert chapter.verdict(replace(claim, where=task())).word == "supported"

@@ -105,7 +105,9 @@ def test_unused_frames_are_tested_and_training_stays_as_it_was(tiny):
     )
     trained = [job.draw.data.rows[job.draw.split.train] for job in (usual, wide)]
     assert np.array_equal(*trained)
-    assert sorted([*wide.dataset.rows[wide.split.test], *usual.dataset.rows]) == list(range(640))
+    assert sorted([*wide.draw.data.rows[wide.draw.split.test], *usual.draw.data.rows]) == list(
+        range(640)
+    )
 
 
 def test_a_networks_id_follows_its_code_and_a_wrong_shape_is_refused():

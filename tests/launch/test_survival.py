@@ -120,8 +120,8 @@ import resource
 import vitlib
 from vitlib.training.loop import Trainer
 save = Trainer._save
-def save_then_fill_up(self, path, history, best):
-    save(self, path, history, best)
+def save_then_fill_up(self, path, asked, history, best):
+    save(self, path, asked, history, best)
     if len(history.val_loss) == 3:
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 Trainer._save = save_then_fill_up

@@ -77,7 +77,7 @@ def test_compare_report_and_predict(tiny, tmp_path, page):
     assert "†" not in text and "shortcut" not in text.lower()
     assert "mislabelled.png" in page.inner_text(".vl-pictures")
     assert page.locator("img[onerror]").count() == 0 and not page.faults
-    assert page.locator(".vl-line").count() == 3  # two learning curves, and coverage
+    assert page.locator(".vl-forest circle").count() == 2 * 4  # learning curves: arms × shares
     assert page.locator("img[alt^='for ']").count() == 2 * 3  # heat maps: backbones × examples
     too_wide = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).length"
     assert page.eval_on_selector_all("html, .vl-scroll", too_wide) == 0
@@ -123,9 +123,9 @@ def test_groups_and_copies_never_straddle_and_only_a_changed_image_is_recomputed
     )
     assert fold[files.index(root / "red/0.png")] == fold[files.index(root / "red/copy.png")]
 
-    seen, forward = [], Extractor.forward
+    seen, forward = [], Extractor.rows_of
     monkeypatch.setattr(
-        Extractor, "forward", lambda s, x, g: seen.append(len(x)) or forward(s, x, g)
+        Extractor, "rows_of", lambda s, x, g: seen.append(len(x)) or forward(s, x, g)
     )
     texture(4242).save(root / "blue/3.png")
     result = compare(root, "s.csv", "out", group="patient", **tiny)

@@ -135,7 +135,7 @@ def test_a_further_test_is_prepared_as_predict_prepares_it(monkeypatch):
             seen.append(x.diff(dim=3).abs().mean((1, 2, 3)))
             return super().forward(seen[-1][:, None])
 
-    monkeypatch.setattr("vitlib.saved.model._graph", lambda *_: {})
+    monkeypatch.setattr("vitlib.saved.files._graph", lambda *_: {})
     seen, rng = [], np.random.default_rng(0)
     files = [Path(f"{n}.png") for n in range(6)]
     for file in files:

@@ -207,7 +207,7 @@ def test_a_kept_network_opens_only_with_a_build_that_gives_its_answers(monkeypat
             super().__init__(classes, out=lambda x: x + self.shift * gain)
             self.register_buffer("shift", torch.randn(classes), persistent=False)
 
-    monkeypatch.setattr("vitlib.saved.model._graph", lambda *_: {})
+    monkeypatch.setattr("vitlib.saved.files._graph", lambda *_: {})
     folder = study(Network("Mine", Unstored), seeds=2, keep_models=True).run()["folder"][1]
     stored = np.load(f"{folder}/predictions.npz")
     logits = load_model(folder, build=Unstored)(torch.tensor(PIXELS[stored["index"]]))

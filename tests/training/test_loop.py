@@ -74,7 +74,7 @@ def test_checkpoints_follow_the_clock_and_resume_exactly(tmp_path, monkeypatch):
     monkeypatch.delenv("VITLIB_CHECKPOINT_SECONDS", raising=False)
     path, now, saved, save = tmp_path / "checkpoint.pt", [0], [], Trainer._save
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: now[0]))
-    monkeypatch.setattr(Trainer, "_save", lambda *a: saved.append(len(a[2].lr)) or save(*a))
+    monkeypatch.setattr(Trainer, "_save", lambda *a: saved.append(len(a[3].lr)) or save(*a))
 
     def fit():
         trainer, examples = problem(count=10)

@@ -195,6 +195,6 @@ def test_a_finished_run_is_freed_without_the_collector(cuda, tiny, monkeypatch, 
     gc.disable()
     try:
         study(*arms, seeds=2, device=device).run()
-        assert len(made) == 8 and [each() for each in made] == [None] * 8
+        assert [each() for each in made] == [None] * 4  # of the two new runs
     finally:
         gc.enable()

@@ -153,8 +153,8 @@ def test_training_equals_a_plain_loop_with_the_rest_frozen(job, arm):
 def test_activations_are_computed_once_for_all_seeds_splits_and_tasks(job, tmp_path, monkeypatch):
     first = job("top")
     feeds(first)
-    seen, forward, draw = [], Extractor.forward, first.draw
-    monkeypatch.setattr(Extractor, "forward", lambda s, x, g: seen.append(x) or forward(s, x, g))
+    seen, forward, draw = [], Extractor.rows_of, first.draw
+    monkeypatch.setattr(Extractor, "rows_of", lambda s, x, g: seen.append(x) or forward(s, x, g))
     split, data = Split(draw.split.test, draw.split.val, draw.split.train), draw.data
     other = replace(
         first, seed=1, draw=replace(draw, data=replace(data, labels=1 - data.labels), split=split)

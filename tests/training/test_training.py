@@ -102,10 +102,10 @@ def test_each_image_is_decoded_once_and_seen_once(tiny, tmp_path, monkeypatch):
     shutil.copytree(standin("kitti") / "kitti", tmp_path / "data/kitti")
     monkeypatch.setenv("VITLIB_CACHE", str(tmp_path / "cold"))
     decoded, seen = [], []
-    resized, forward = dataset.resized, Extractor.forward
+    resized, forward = dataset.resized, Extractor.rows_of
     monkeypatch.setattr(dataset, "resized", lambda *a: decoded.append(1) or resized(*a))
     monkeypatch.setattr(
-        Extractor, "forward", lambda s, x, g: seen.append(len(x)) or forward(s, x, g)
+        Extractor, "rows_of", lambda s, x, g: seen.append(len(x)) or forward(s, x, g)
     )
     for split in ("random", "grouped"):
         study_of(tiny, arms="frozen", size="all", seeds=2, split=split).run()
@@ -200,7 +200,6 @@ def test_paper_profile_on_the_real_architectures(tmp_path):
         split = replace(job.draw.split, train=few[:2], val=few[2:3], test=few[3:])
         jobs.append(replace(job, draw=replace(job.draw, data=job.draw.data.take(few), split=split)))
     run_locally(jobs, Store(tmp_path / "runs"), ["cpu"])
-    study.finish()
     runs = load_runs()
     millions = runs.groupby("family")["parameters"].mean().round(-5) / 1e6
     assert len(runs) == 5 and millions.to_dict() == {"CNN": 58.2, "ViT": 305.5}

@@ -151,7 +151,7 @@ def contrasts(
     if "recipe" in free and "probe" in (one.get("recipe"), other.get("recipe")):
         free |= {"max_epochs", "batch_size"}
     if "model" in pinned(a) & pinned(b):  # each arm settles these, though it may not name them
-        free |= {"batch_size", "batch_norm", "precision"}
+        free |= {"batch_size", "batch_norm", "precision", "readout"}
     free = _with_followers({*free, *loose, *pinned(a), *pinned(b)})
     others = (*SETTING, *DEFAULTS, "family", "mode", "model")
     shared = [key for key in others if key not in {*free, "precision"}]

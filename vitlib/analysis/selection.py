@@ -109,7 +109,8 @@ class Ambiguous(VitlibError):
 
 def ambiguous(runs: pd.DataFrame) -> Ambiguous:
     """For runs that one side matches, and that are not one condition."""
-    told = (*SETTING, "model", "mode", "lr", *DEFAULTS, "weights", "arm", "split_id", "recipe_id")
+    readable = (*(x for x in SETTING if x != "data_id"), "model", "mode", "lr", *DEFAULTS)
+    told = (*readable, "data_id", "weights", "arm", "split_id", "recipe_id")
     one_seed = runs[runs["seed"] == runs["seed"].mode()[0]]
     column = next((x for x in told if x in runs and one_seed[x].nunique() > 1), "run_id")
     values = " and ".join(map(repr, one_seed[column].unique().tolist()))

@@ -26,23 +26,28 @@ Arrays = dict[str, np.ndarray]
 _TRAIN_SCORED = 1000  # `train_accuracy` is of at most so many training images
 
 
+def logits(job: Job, pipeline: Pipeline, data: Dataset) -> np.ndarray:
+    """N×classes."""
+    examples = pipeline.feed(job.draw.tensors(data))
+    return pipeline.logits(examples, job.recipe.batch_size).cpu().numpy()
+
+
 def predicted(job: Job, pipeline: Pipeline, data: Dataset) -> np.ndarray:
-    logits = pipeline.logits(pipeline.feed(job.draw.tensors(data)), job.recipe.batch_size)
-    return logits.argmax(1).short().cpu().numpy()
+    return logits(job, pipeline, data).argmax(1).astype(np.int16)
 
 
 def of_run(job: Job, pipeline: Pipeline, curves: pd.DataFrame) -> tuple[dict[str, Any], Arrays]:
     """The sections of ``record.json``, and the arrays of ``predictions.npz``."""
     draw, module, (train, val, test) = job.draw, pipeline.module, job.draw.datasets()
     examples, start = pipeline.feed(test), clock(pipeline.device)
-    logits = pipeline.logits(examples, job.recipe.batch_size).cpu()
+    outputs = pipeline.logits(examples, job.recipe.batch_size).cpu()
     test_seconds = clock(pipeline.device) - start
-    confidence, answers = logits.softmax(1).max(1)
+    confidence, answers = outputs.softmax(1).max(1)
     arrays = _answers(test.data, draw.split.test, answers.numpy())
     if isinstance(job.arm, Transfer):
         arrays["confidence"] = confidence.half().numpy()
     if draw.keeps_logits:
-        arrays["logits"] = logits.numpy()
+        arrays["logits"] = outputs.numpy()
     if job.seed == 0 and isinstance(module, Layers) and isinstance(draw.data.images, Composed):
         arrays |= attention_maps(module, draw.image_size, draw.data.images.blend, pipeline.device)
 
@@ -90,10 +95,8 @@ def of_run(job: Job, pipeline: Pipeline, curves: pd.DataFrame) -> tuple[dict[str
 def of_test(job: Job, pipeline: Pipeline, name: str) -> tuple[dict[str, Any], Arrays]:
     """A further test's entry in ``tests.json``, and its arrays in ``tests.npz``."""
     test = job.draw.tests[name]
-    answers, index = (
-        predicted(job, pipeline, test),
-        test.columns.get("position", np.arange(len(test))),
-    )
+    answers = predicted(job, pipeline, test)
+    index = test.columns.get("position", np.arange(len(test)))
     scores = {
         "id": test.fingerprint,
         "asked": job.test_hashes[name],

@@ -19,7 +19,7 @@ from vitlib.models.precision import full_float32
 from vitlib.models.weights import Weights
 from vitlib.runs.arms import LeNet, Network
 from vitlib.runs.job import Job
-from vitlib.runs.store import CHECKPOINT, MODEL, Store, read_predictions
+from vitlib.runs.store import CHECKPOINT, MODEL, PREDICTIONS, Store, add_arrays, read_predictions
 from vitlib.saved.files import restore, save_model
 from vitlib.saved.model import Plain, SavedModel
 from vitlib.seeding import seed_all
@@ -138,6 +138,9 @@ def _complete(job: Job, pipeline: Pipeline, store: Store) -> str:
         _require_same(job, pipeline, folder)
         keep()
         outcome = "fitted again, as its model was not kept"
+    if store.lacks_logits(job):
+        logits = record.logits(job, pipeline, job.draw.datasets()[2].data)
+        add_arrays(folder / PREDICTIONS, {"logits": logits})
     store.tidy(job.run_id, finished=True)
     faults = []
     for name in store.untested(job):

@@ -106,9 +106,9 @@ def score(
     """None unless every fold has finished."""
     jobs = design.jobs(arm, train_share)
     runs = finished(runs[runs["run_id"].isin([job.run_id for job in jobs])])
-    if len(runs) < len(jobs):
-        return None
     parts = [read_predictions(folder) for folder in runs["folder"]]
+    if sum("logits" in part for part in parts) < len(jobs):
+        return None
     order = np.argsort(np.concatenate([part["index"] for part in parts]))
 
     def joined(name: str) -> np.ndarray:

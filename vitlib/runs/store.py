@@ -110,6 +110,12 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
         ) from error
 
 
+def add_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    earlier = _arrays(path) if path.exists() else {}
+    with atomic(path) as file:
+        np.savez_compressed(file, **{**earlier, **arrays})
+
+
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -133,10 +139,14 @@ class Store:
         held = {name: (test["id"], test["asked"]) for name, test in stored.items()}
         return [n for n, t in tests.items() if held.get(n) != (t.fingerprint, job.test_hashes[n])]
 
+    def lacks_logits(self, job: Job) -> bool:
+        """Whether the job needs them, and its finished run has only its answers."""
+        return job.draw.keeps_logits and "logits" not in read_predictions(self.folder(job.run_id))
+
     def is_done(self, job: Job) -> bool:
-        """Whether its record is there, and the tests and the model that it asks for."""
+        """Whether its record is there, and the tests, logits and model that it asks for."""
         run_id = job.run_id
-        if self.state(run_id) != "done" or self.untested(job):
+        if self.state(run_id) != "done" or self.untested(job) or self.lacks_logits(job):
             return False
         return not job.settings.keep_models or (self.folder(run_id) / MODEL).exists()
 
@@ -197,9 +207,7 @@ class Store:
 
     def add_tests(self, run_id: str, scores: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
         folder = self.folder(run_id)
-        earlier = _arrays(path) if (path := folder / TEST_PREDICTIONS).exists() else {}
-        with atomic(path) as file:
-            np.savez_compressed(file, **{**earlier, **arrays})
+        add_arrays(folder / TEST_PREDICTIONS, arrays)
         write_text(folder / TESTS, _json({"tests": {**read_tests(folder), **scores}}))
 
     def fail(self, header: Mapping[str, Any], cause: str) -> None:
