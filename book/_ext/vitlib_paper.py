@@ -35,12 +35,14 @@ def _printed(value: object) -> object:
 
 
 def _summary_row(claim: Outcome, text: str) -> dict[str, object]:
-    fragile = ["fragile"] * ("fragile" in claim.qualifiers)
+    marks = [mark for mark in claim.marks if mark in (claim.marks[0], "fragile")]
     return {
         "Claim": Link(text, f"chapters/{claim.chapter}.html#claim-{claim.key}"),
         "Quoted": _printed(claim.thesis_estimate),
-        "Ours": claim.interval and claim.interval.removesuffix(" points"),
-        "Verdict": Badge(claim.verdict, claim.marks[:1] + fragile),
+        "Ours": words.interval(*claim.ends)
+        if claim.unit == "points" and claim.ends
+        else claim.interval,
+        "Verdict": Badge(claim.verdict, marks),
     }
 
 

@@ -32,6 +32,9 @@ _NAME_THE_VIEWS = """() => document.querySelectorAll("select").forEach((menu) =>
   name.textContent = `${menu.selectedOptions[0].text}. The web page has ${menu.length} settings.`;
   menu.replaceWith(name);
 })"""
+_TOO_WIDE = """(width) => [...document.querySelectorAll("article > *, section > *, table")]
+  .filter((each) => each.getBoundingClientRect().left + each.scrollWidth > width + 1)
+  .at(-1)?.innerText.slice(0, 80)"""
 _PAGE_NUMBERS = """(pages) => document.querySelectorAll("nav a").forEach((entry) => {
   entry.lastChild.textContent = pages[entry.hash.slice(1)];
 })"""
@@ -200,6 +203,10 @@ def print_document(browser: Browser, text: str, path: Path) -> None:
             page.wait_for_function(_DRAWN)
             page.evaluate(_NAME_THE_VIEWS)
             page.evaluate("Promise.all([...document.fonts].map((font) => font.load()))")
+            page.emulate_media(media="print")
+            # Chromium would shrink the whole document to make it fit.
+            if (wide := page.evaluate(_TOO_WIDE, WIDTH)) is not None:
+                raise SystemExit(f"In {path.name}, this is wider than the page: {wide}")
             _print(page, path)
             if page.locator("nav a").count():  # Chromium cannot count pages, so it prints twice
                 pdf = PdfReader(path)

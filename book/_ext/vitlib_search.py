@@ -12,10 +12,14 @@ from sphinx.search.en import SearchEnglish
 
 
 class WithDecimals(SearchEnglish):
-    """87.4 is one word, in the index and in a query."""
+    """87.4 and 3×3 are one word each, in the index and in a query. 7,481 is indexed as 7481."""
 
-    _word_re = re.compile(r"\d+(?:[.,]\d+)+|\w+")
-    js_splitter_code = r"var splitQuery = (q) => q.match(/\d+(?:[.,]\d+)+|[\p{L}\p{N}_]+/gu) ?? [];"
+    js_splitter_code = (
+        r"var splitQuery = (q) => q.match(/\d+(?:[.,×]\d+)+|[\p{L}\p{N}_]+/gu) ?? [];"
+    )
+
+    def split(self, input: str) -> list[str]:
+        return re.findall(r"\d+(?:[.,×]\d+)+|\w+", re.sub(r"(?<=\d),(?=\d{3}\b)", "", input))
 
 
 class Builder(StandaloneHTMLBuilder):

@@ -98,11 +98,11 @@ def printed(book):
 
 def test_nothing_that_is_cited_or_tabulated_is_missing_from_print(book, printed):
     both = BeautifulSoup("".join(printed.values()), "html.parser")
-    assert not both.select("details")
+    assert not both.select("details") and "Your runs, apart" not in both.text
     rows = {row.text for row in both.select("tr")}
     for name in vitlib_pdf.pages(book.parents[1] / "_toc.yml")[1:]:
         page = BeautifulSoup((book / f"{name}.html").read_text("utf-8"), "html.parser")
-        assert {row.text for row in page.select("article tr")} <= rows, name
+        assert {row.text for row in page.select("article tr:not(.vl-screen *)")} <= rows, name
     claims = pd.read_csv(book / "claims.csv")["text"].drop_duplicates()
     assert [text for text in claims if not any(text in row for row in rows)] == []
 
@@ -114,6 +114,18 @@ def test_the_paper_is_short_and_cites_each_figure_and_table(book, printed, chrom
     front = (book / "index.html").read_text("utf-8")
     shown, cited = (set(re.findall(rf'{x}shown-(\w+)"', front)) for x in ('id="', 'href="#'))
     assert shown == cited and len(shown) >= 6
+
+
+def test_the_supplement_fits_its_pages(book, printed, chromium):
+    vitlib_pdf.print_document(chromium, printed["supplement"], book / "s")
+    assert len(PdfReader(book / "s").pages) > 20
+
+
+def test_the_chapters_tell_what_the_paper_does(book):
+    claims = pd.read_csv(book / "claims.csv", index_col="key")
+    assert "after 1 of 100 epochs" in claims.loc["collapse-mha2d", "sentence"]
+    page = BeautifulSoup((book / "chapters/exp1_kitti.html").read_text("utf-8"), "html.parser")
+    assert "fragile" in page.select("tr:has(#claim-frozen-small)")[0].text
 
 
 def test_a_claim_leads_to_its_row_in_its_chapter(book, page):

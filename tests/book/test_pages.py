@@ -107,3 +107,18 @@ def test_a_paper_that_cites_what_is_not_printed_is_refused(root, tmp_path, targe
     front.write_text(front.read_text("utf-8").replace("sub/two.html#result", target), "utf-8")
     with pytest.raises(SystemExit, match="missing from print"):
         vitlib_pdf.documents(tmp_path / "copy")
+
+
+def test_what_is_wider_than_the_page_is_refused(root, chromium):
+    wide = f"<article><table><tr><td>{'Overlong' * 40}</td></tr></table></article>"
+    with pytest.raises(SystemExit, match="wider than the page: Overlong"):
+        vitlib_pdf.print_document(chromium, wide, root / "wide.pdf")
+
+
+def test_on_a_phone_the_contents_close_once_a_section_is_chosen(root, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((root / "_build/html/one.html").as_uri())
+    page.locator(".secondary-toggle").click()
+    page.locator("dialog[open]").get_by_role("link", name="Result").click()
+    expect(page.locator("dialog[open]")).to_have_count(0)
+    assert page.url.endswith("#result") and not page.faults

@@ -1,6 +1,8 @@
 """The paper's template, filled from a chapter of made-up records."""
 
+import base64
 import io
+import re
 
 import pandas as pd
 import pytest
@@ -55,3 +57,11 @@ def test_figures_are_numbered_as_they_are_shown_and_may_be_cited_before(handed):
 def test_a_page_that_the_records_do_not_bear_out_fails(handed, page, message):
     with pytest.raises(VitlibError, match=message):
         filled(page, handed)
+
+
+def test_a_summary_downloads_its_estimates_as_numbers(handed):
+    page = filled('{{ summary("all", "Claims", {"lead": "It leads"}) }}', handed)
+    content = base64.b64decode(re.search(r'all\.csv" href="[^,]*,([^"]*)', page)[1])
+    row = pd.read_csv(io.BytesIO(content)).iloc[0]
+    ends = row[["Quoted", "Ours", "Ours ci_low", "Ours ci_high"]].tolist()
+    assert ends == pytest.approx([44, 20, 19.035, 20.965], abs=1e-3)

@@ -44,6 +44,9 @@ def built(tmp_path_factory, cache):
     arm("ViT", HIGH[:3], store=root / "results")
     arm("CNN", NOISY[:3], store=root / "results")
     cells = [nbformat.v4.new_markdown_cell("# Results"), nbformat.v4.new_code_cell(RESULTS)]
+    cells.append(
+        nbformat.v4.new_markdown_cell("Filler.\n\n" * 80 + "7,481 frames, and 9×9 windows.")
+    )
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     chapters = [{"file": f"chapters/{name}"} for name in ("results", "tutorial", "browse_runs")]
     parts = [{"caption": "All", "chapters": chapters}]
@@ -89,6 +92,16 @@ def test_search_finds_results_and_numbers_and_no_folded_code(site, page):
     for query in ("secretword", "87.5"):
         page.goto(f"{site}search.html?q={query}")
         expect(page.locator("#search-results")).to_contain_text("did not match", timeout=30_000)
+    assert not page.faults
+
+
+@pytest.mark.parametrize("query", ["7481", "7,481", "9×9", "9x9+windows"])
+def test_search_finds_a_number_as_it_is_typed_and_leads_to_it(site, page, query):
+    page.goto(f"{site}search.html?q={query}")
+    found = page.locator("ul.search li", has=page.get_by_role("link", name="Results"))
+    expect(found).to_contain_text("7,481 frames, and 9×9", timeout=30_000)
+    found.get_by_role("link").click()
+    expect(page.locator("article p", has_text="7,481 frames")).to_be_in_viewport(timeout=30_000)
     assert not page.faults
 
 

@@ -72,7 +72,7 @@ def test_compare_report_and_predict(tiny, tmp_path, page):
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(result.report.as_uri())
     text = page.inner_text("body")
-    assert f"commonest error is to take “{MARKUP}” for “=1+1”: 1 of 1." in text
+    assert f"commonest error is to take “{MARKUP}” for “=1+1”: 1 of its 1 error." in text
     assert result.verdict in text and MARKUP in text and "broken.jpg" in text
     assert "†" not in text and "shortcut" not in text.lower()
     assert "mislabelled.png" in page.inner_text(".vl-pictures")

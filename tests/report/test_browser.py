@@ -253,6 +253,11 @@ def test_further_tests_shots_and_tasks_and_what_it_opens_on(page, light, tmp_pat
         choose(page, "Score", "Accuracy on “sketch”")
         assert "A − B is −10.0 points of accuracy on “sketch”" in answer.inner_text()
         assert row(page).count() == 2
+        press(row(page, "Hybrid").get_by_title("Show its runs"))
+        press(page.locator(".vl-runs").get_by_role("button", name="1"))
+        assert "in the test “sketch”" in page.inner_text(".vl-runs")
+        assert "to test" not in page.inner_text(".vl-runs")
+        assert not page.locator(".vl-confusion").count()
         choose(page, "Labels", "5 per class")
         assert [x[:4] for x in page.locator("td.vl-score").all_inner_texts()] == ["10.0"] * 2
     assert not page.faults
@@ -395,6 +400,26 @@ def test_on_a_phone_it_fits_and_a_swipe_over_the_curves_scrolls(chromium, server
             point = {"type": f"touch{kind}", "touchPoints": [{"x": 200, "y": y}]}
             touch("Input.dispatchTouchEvent", point)
         wait_for(lambda: page.evaluate("scrollY") > before + 100, 30)
+
+
+@pytest.mark.slow
+def test_a_link_holds_on_a_copy_of_its_store(page, light, server, store):
+    before = visit(page, server.url).inner_text()
+    query = page.get_by_text("Link to this view").get_attribute("href").partition("?")[2]
+    with serving(shutil.copytree(store, store.with_name("copy"))) as other:
+        assert visit(page, f"{other.url}?{query}").inner_text() == before
+        assert not page.inner_text(".vl-part-alert")
+        visit(page, f"{other.url}?a=00000000")
+        assert "are not all here" in page.inner_text(".vl-part-alert")
+
+
+def test_a_wrong_type_anywhere_in_about_names_its_run(store):
+    folder = add_run(store, "CNN", "scratch", "small", 3, 0.5)
+    about = json.loads((folder / "record.json").read_text())["about"]
+    for name in about:
+        edit(folder, lambda record, name=name: record.update(about=about | {name: 0.5}))
+        ((damaged, cause),) = catalogue(chosen(store))[0]["stores"][0]["damaged"]
+        assert folder.name in damaged and name in cause
 
 
 def test_settings_without_a_name_still_tell_conditions_apart(tmp_path):

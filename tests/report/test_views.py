@@ -5,6 +5,7 @@ import io
 import re
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -26,7 +27,7 @@ from vitlib import (
 )
 from vitlib.analysis.contrasts import contrasts
 from vitlib.errors import VitlibError
-from vitlib.report import figures, tables
+from vitlib.report import figures, tables, words
 from vitlib.report.export import to_csv, to_latex
 from vitlib.report.forest import ticks
 from vitlib.report.outcomes import Outcome, verdict_figure
@@ -244,3 +245,8 @@ def test_counts_that_a_frame_made_floats_are_named_whole():
 def test_a_table_shortens_bare_floats():
     row = dict(zip("abcde", [-1 / 3, 5.0, float("nan"), 1234567.0, 7], strict=True))
     assert cells(views.table([row], "Floats")) == ["−0.333333", "5.0", "–", "1234567.0", "7"]
+
+
+def test_one_mean_is_rounded_one_way_however_it_was_summed():
+    near = [26.35, np.nextafter(26.35, 0), np.nextafter(26.35, 99)]
+    assert {words.number(x) for x in near} == {"26.4"} and words.number(-26.35) == "−26.4"

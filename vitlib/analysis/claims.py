@@ -98,15 +98,18 @@ class Statement:
             return first / 100 - self.b
         return None if second is None else (first - second) / 100
 
+    def _holds(self, condition: Where, side: Where) -> bool:
+        return all(
+            condition[key] in (wanted if isinstance(wanted, list) else [wanted])
+            for key, wanted in (columns(self.where) | side).items()
+            if key in condition
+        )
+
     def tested_by(self, conditions: Sequence[Where]) -> bool:
         """Whether these conditions hold both sides. A baseline needs no runs of its own."""
-
-        def holds(condition: Where, side: Where) -> bool:
-            return all(
-                condition[key] in (wanted if isinstance(wanted, list) else [wanted])
-                for key, wanted in (columns(self.where) | side).items()
-                if key in condition
-            )
-
         trained = [side for side in self.sides if side.get("family") not in [*BASELINES]]
-        return all(any(holds(each, side) for each in conditions) for side in trained or [{}])
+        return all(any(self._holds(each, side) for each in conditions) for side in trained or [{}])
+
+    def among(self, conditions: Sequence[Where]) -> list[Where]:
+        """Those of the conditions that it speaks of."""
+        return [each for each in conditions if any(self._holds(each, x) for x in self.sides)]

@@ -171,7 +171,8 @@ def _cut_at(claim: Statement, contrast: Contrast) -> int | None:
 
 def _pilot(claim: Statement, contrast: Contrast, protocol: Sequence[Where]) -> list[str]:
     named = {column for side in (columns(claim.where), *claim.sides) for column in side}
-    return far_short(contrast.runs, _cut_at(claim, contrast), protocol, named)
+    planned = claim.among(protocol) or protocol
+    return far_short(contrast.runs, _cut_at(claim, contrast), planned, named)
 
 
 def _weigh(

@@ -246,7 +246,8 @@ class Chapter:
         self.display(plans.plan_table(self._plans, "not-run"))
         if self._later:
             later = "".join(block.html for block in self._named(self._later))
-            self.display(fold(f"{YOURS}, apart from the published ones", later))
+            folded = fold(f"{YOURS}, apart from the published ones", later)
+            self.display(Block(f'<div class="vl-screen">{folded.html}</div>'))  # it is not printed
         if page := book_page():
             handed = {
                 "claims": [asdict(each) for each in self._outcomes.values()],

@@ -72,7 +72,8 @@ class Outcome:
     @property
     def marks(self) -> list[str]:
         """The qualifiers that a reader must see beside the word. `sentence` tells the rest."""
-        return [text for text in self.qualifiers if text in ("pilot", UNDER_TRAINED, AT_EDGE)]
+        shown = ("pilot", UNDER_TRAINED, AT_EDGE, "fragile")
+        return [text for text in self.qualifiers if text in shown]
 
     @property
     def within(self) -> str:

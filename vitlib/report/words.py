@@ -26,7 +26,8 @@ class Cell(str):
 
 
 def number(value: float, signed: bool = False) -> Cell:
-    shown = round(value, 1) + 0.0  # no minus zero
+    # A half rounds away from zero, whichever side of it the order of a sum has left it.
+    shown = round(value * (1 + 1e-9), 1) + 0.0  # no minus zero
     return Cell((f"{shown:+,.1f}" if signed else f"{shown:,.1f}").replace("-", "−"), value)
 
 

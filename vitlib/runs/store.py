@@ -23,9 +23,13 @@ FORMAT = 1
 RECORD, FAILURE, PREDICTIONS = "record.json", "failure.json", "predictions.npz"
 CHECKPOINT, MODEL = "checkpoint.pt", "model.safetensors"
 TESTS, TEST_PREDICTIONS = "tests.json", "tests.npz"
-_KINDS = dict.fromkeys(("seed", "image_size", "max_epochs", "batch_size", "gray"), int) | (
-    dict.fromkeys(("run_id", "dataset", "size", "task", "split", "model", "family", "mode"), str)
-)
+_KINDS = {
+    **dict.fromkeys(("seed", "image_size", "max_epochs", "batch_size", "gray", "synthetic"), int),
+    **dict.fromkeys(("run_id", "dataset", "size", "task", "split", "model", "family", "mode"), str),
+    **dict.fromkeys(("experiment", "profile", "caveat", "pretraining"), str),
+    "classes": list,
+    "traces": dict,
+}
 
 
 class DamagedRecord(VitlibError):

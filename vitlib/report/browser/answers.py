@@ -124,4 +124,6 @@ def _detail(run: Row) -> Row:
         arrays = read_predictions(run["folder"])
         matrix = confusion_table(arrays["label"], arrays["predicted"], run["classes"])
         detail["confusion"] = matrix.html
+        further = (key.removeprefix("predicted_") for key in arrays if key.startswith("predicted_"))
+        detail["tested"] = {name: len(arrays[f"predicted_{name}"]) for name in further}
     return detail

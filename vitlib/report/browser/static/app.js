@@ -22,6 +22,7 @@ const runCount = (conditions) => conditions.reduce((sum, { runs }) => sum + runs
 function viewOf(data, state) {
   const store =
     data.stores.find(({ title }) => title === state.store) ??
+    data.stores.find(({ conditions }) => conditions.some(({ id }) => id === state.a)) ??
     data.stores.find(({ conditions }) => conditions.length) ??
     data.stores[0];
   const matched = matching(data, store.conditions, state);
@@ -177,7 +178,8 @@ function mount(host, { ask, readAgain, linked, hideEmpty, patience = "" }) {
     const first = !state;
     state ??= fromQuery(linked ? location.search : "");
     const view = viewOf(data, state);
-    const named = [[state.store, view.store.title], [state.a, view.a?.id], [state.b, view.b?.id]];
+    // A copy of a store has another title, and the same conditions.
+    const named = state.a ? [[state.a, view.a?.id], [state.b, view.b?.id]] : [[state.store, view.store.title]];
     const lacking = named.filter(([asked, got]) => asked && asked !== got);
     const meanless = ([asked]) => view.shown.some((each) => each.id === asked && !hasMean(each, view.score));
     const why = lacking.every(meanless) ? "do not all have a mean" : "are not all here";

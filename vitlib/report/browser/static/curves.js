@@ -66,7 +66,9 @@ function legend(data, drawn, curve) {
     const remark = !runs.some((run) => run.curves[curve])
       ? condition.probe
         ? "A probe is solved exactly, and has no epochs. Open one of its runs to see the penalties that were tried."
-        : "This curve was not recorded."
+        : runs.length
+          ? "This curve was not recorded."
+          : "Its curves could not be read."
       : early.length
         ? `${early.length} of ${count(runs.length, condition.unit)} stopped early (×), after epoch ${listed(epochs)}.`
         : `Every ${condition.unit} ran to epoch ${runs[0].recipe.epochs}.`;

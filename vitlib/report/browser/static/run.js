@@ -1,6 +1,6 @@
 // One condition's runs, and one run in full: its facts, its own curves and its confusion matrix.
 
-function factsOf(detail, condition) {
+function factsOf(detail, condition, test) {
   const { scores, recipe, result, about, provenance } = detail;
   const steps = {
     head_lr: `the head learns at ${recipe.head_lr}`,
@@ -15,10 +15,11 @@ function factsOf(detail, condition) {
   };
   const rate = `${recipe.optimizer} at a rate of ${Number((recipe.lr * recipe.lr_scale).toPrecision(6))}`;
   const whole = (n) => n?.toLocaleString("en");
+  const tested = test ? `${whole(detail.tested?.[test]) ?? "others"} in the test “${test}”` : `${whole(result.n_test)} to test`;
   return Object.entries({
     Settings: Object.values(condition.settings).filter(Boolean).join(", "),
     ...Object.fromEntries(Object.entries(scores).map(([score, value]) => [scoreName(score), `${decimal(100 * value)}%`])),
-    Images: `${whole(result.n_train)} to train, ${whole(result.n_val)} to validate, ${whole(result.n_test)} to test`,
+    Images: `${whole(result.n_train)} to train, ${whole(result.n_val)} to validate, ${tested}`,
     Training: condition.probe
       ? "a logistic regression on fixed features, solved once for each penalty"
       : [rate, ...Object.keys(steps).flatMap((key) => (recipe[key] ? steps[key] : []))].join("; "),
@@ -55,11 +56,13 @@ function ownCurves({ curves, result }, { probe }) {
 function runDetail(run, condition, view) {
   const detail = detailsOf(view, condition)[run.place];
   if (!detail) return banner("This run's details could not be read.");
+  const test = view.score.replace(/(^test|(^|_)balanced)?_accuracy$/, ""); // empty for the run's own
+  const matrix = test ? small(`For its confusion matrix, choose the score “${SCORES.test_accuracy}”.`) : escapedInPython(detail.confusion);
   return [
     el("p.vl-source", {}, `Run ${run.id}`),
     ownCurves(detail, condition),
-    el("dl", {}, factsOf(detail, condition).map(([label, text]) => [el("dt", {}, label), el("dd", {}, text)])),
-    detail.confusion ? escapedInPython(detail.confusion) : banner(LACKING),
+    el("dl", {}, factsOf(detail, condition, test).map(([label, text]) => [el("dt", {}, label), el("dd", {}, text)])),
+    detail.confusion ? matrix : banner(LACKING),
   ];
 }
 
