@@ -31,7 +31,8 @@ def _shared(notebooks: Path) -> str:
     """What may change any chapter, though no Python code of it opens the file."""
     files = [*Path(vitlib.__file__).parent.rglob("*.*"), *Path(__file__).parent.glob("*.py")]
     files += [path for path in notebooks.glob("*.*") if path.is_file() and path.suffix != ".ipynb"]
-    stamps = {str(path): vitlib_reads.stamp(str(path)) for path in files if path.suffix != ".pyc"}
+    files = [path for path in files if "__pycache__" not in path.parts]  # Numba writes there too
+    stamps = {str(path): vitlib_reads.stamp(str(path)) for path in files}
     present = [str(source.locate(data_dir())) for source in SOURCES.values()]
     installed = sorted(f"{each.name} {each.version}" for each in distributions())
     return digest([stamps, present, installed, str(runs_dir()), str(data_dir())])

@@ -84,6 +84,7 @@ READER = "import os, mine; open('sheet.csv').read(); list(os.walk('runs')); open
         ("notebooks/mine.ipynb", True),
         ("book/index.md", False),
         ("log", False),
+        ("library/__pycache__/kernel.nbi", False),
     ],
 )
 def test_what_makes_a_chapter_stale(tmp_path, monkeypatch, changed, stale):
