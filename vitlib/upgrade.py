@@ -1,4 +1,4 @@
-"""What earlier releases stored, brought up to date as it is read. No other module knows of them."""
+"""What earlier releases stored, brought up to date as it is read."""
 
 import re
 from collections.abc import Iterable
@@ -41,11 +41,9 @@ def record(stored: dict[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def refiled(stored: dict[str, Any]) -> dict[str, Any] | None:
-    """The record under its true id, if it is of a mixed run that had the id of the float32 run."""
+def refiled(stored: dict[str, Any]) -> dict[str, Any]:
+    """The record of a mixed run that had the id of the float32 run, under its true id."""
     settings, ran = stored["settings"], record(stored)["provenance"]["precision"]
-    if ran == settings["options"].get("precision", "float32"):
-        return None
     settings = settings | {"options": settings["options"] | {"precision": ran}}
     return stored | {"run_id": digest(settings), "settings": settings}
 

@@ -1,1 +1,1 @@
-"""Data sets: readers, image decoding, splits and stand-ins. Only `tensors` imports torch."""
+"""Data sets: readers, image decoding and stand-ins. Only `tensors` imports torch."""

@@ -47,16 +47,21 @@ class Pictures(Protocol):
 
 
 def cached_pixels(
+    keys: list[bytes], side: int, make: Callable[[int], np.ndarray], doing: str, each: Any
+) -> ReadRows:
+    """``make`` the image of each key that the cache lacks, by its position. ``each`` is a map."""
+    cache = pixel_cache(side)
+    cache.fill(keys, lambda chunk: np.stack([*each(make, chunk)]), doing)
+    return lambda positions: cache.read([keys[i] for i in positions])
+
+
+def decoded_pixels(
     images: Pictures, rows: np.ndarray, side: int, each: Any = in_threads
 ) -> ReadRows:
-    """Decode those of ``rows`` that the cache lacks at this side. ``each`` maps over them."""
-    cache, keys = pixel_cache(side), [images.keys[row] for row in rows]
-
     def decode(position: int) -> np.ndarray:
         return resized(images.picture(rows[position]), side)
 
-    cache.fill(keys, lambda chunk: np.stack([*each(decode, chunk)]), "decoding images")
-    return lambda positions: cache.read([keys[i] for i in positions])
+    return cached_pixels([images.keys[row] for row in rows], side, decode, "decoding images", each)
 
 
 class FileImages:
@@ -92,7 +97,7 @@ class FileImages:
         return images
 
     def pixels(self, rows: np.ndarray, image_size: int) -> ReadRows:
-        return cached_pixels(self, rows, self.native or image_size)
+        return decoded_pixels(self, rows, self.native or image_size)
 
 
 class ArrayImages:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from vitlib.data.cache import content_key
-from vitlib.data.dataset import ArrayImages, ReadRows, cached_pixels
+from vitlib.data.dataset import ArrayImages, ReadRows, decoded_pixels
 from vitlib.errors import VitlibError
 from vitlib.progress import Progress
 
@@ -48,7 +48,7 @@ class _Items:
         return picture
 
     def pixels(self, rows: np.ndarray, image_size: int) -> ReadRows:
-        return cached_pixels(self, rows, image_size, map)  # it may not be safe in threads
+        return decoded_pixels(self, rows, image_size, map)  # it may not be safe in threads
 
 
 def read_items(items: Any) -> tuple[ArrayImages | _Items, list[Any]]:

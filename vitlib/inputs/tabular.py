@@ -18,9 +18,8 @@ from vitlib.inputs.xlsx import worksheets
 
 Rows = list[tuple[int, list[str]]]  # each with the number of its first line
 SEPARATORS = ",;\t|"
-_NO_TEXT = re.compile(
-    r"[\0\ufeff]|^'(?= *[-=+@])"
-)  # the apostrophe keeps a spreadsheet from a formula
+# The apostrophe keeps a spreadsheet from a formula.
+_NO_TEXT = re.compile(r"[\0\ufeff]|^'(?= *[-=+@])")
 _UNREAD = {b"\xd0\xcf\x11\xe0": "an old .xls or a protected file", b"PAR1": "a Parquet file"}
 
 

@@ -10,7 +10,6 @@ from pydantic import InstanceOf
 
 from vitlib.analysis.selection import find
 from vitlib.errors import VitlibError, listing
-from vitlib.files import runs_dir
 from vitlib.launch.local import disk_errors, run_locally, unfinished
 from vitlib.launch.planner import Planner
 from vitlib.observing import caching_traces
@@ -61,7 +60,7 @@ class Experiment:
 
     @property
     def store(self) -> Store:
-        return Store(self.settings.store or runs_dir())
+        return Store(self.settings.store_root)
 
     @property
     def run_ids(self) -> set[str]:

@@ -180,10 +180,8 @@ def _run_workers(jobs: Sequence[Job], store: Store, devices: Sequence[str], sinc
     import torch
     from loky import ProcessPoolExecutor
 
-    parcel, pools = (
-        cache_dir() / "parcels" / uuid.uuid4().hex,
-        [ProcessPoolExecutor(1) for _ in devices],
-    )
+    parcel = cache_dir() / "parcels" / uuid.uuid4().hex
+    pools = [ProcessPoolExecutor(1) for _ in devices]
     shared = os.getpid(), max(1, torch.get_num_threads() // len(devices)), parcel, store.root, since
     try:
         with disk_errors():

@@ -4,7 +4,7 @@ from functools import cache, cached_property, partial
 
 from vitlib.data.catalog import read_and_tell
 from vitlib.errors import VitlibError
-from vitlib.files import digest, runs_dir
+from vitlib.files import digest
 from vitlib.models.weights import resolve
 from vitlib.progress import say
 from vitlib.runs.arms import Arm, LeNet, Transfer
@@ -85,7 +85,7 @@ class Planner:
 
     @cached_property
     def _traces(self) -> list[Trace]:
-        stored = load_with_failures(self.settings.store or runs_dir())["traces"]
+        stored = load_with_failures(self.settings.store_root)["traces"]
         by_id = {trace["id"]: trace for traces in stored for trace in traces.values()}
         return [by_id[key] for key in sorted(by_id)]
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from vitlib.analysis.stats import balanced_accuracy
 from vitlib.data.backgrounds import Composed
 from vitlib.data.dataset import Dataset, nested_subset
 from vitlib.launch.attention_maps import attention_maps
@@ -107,10 +108,11 @@ def of_test(job: Job, pipeline: Pipeline, name: str) -> tuple[dict[str, Any], Ar
 
 def _accuracies(predicted: np.ndarray, test: Dataset, job: Job) -> dict[str, float | None]:
     """A test that lacks one of the task's classes has no balanced accuracy."""
-    right, classes = predicted == test.labels, np.unique(test.labels)
-    balanced = float(np.mean([right[test.labels == label].mean() for label in classes]))
-    whole = len(classes) == len(np.unique(job.draw.data.labels))
-    return {"accuracy": float(right.mean()), "balanced_accuracy": balanced if whole else None}
+    whole = len(np.unique(test.labels)) == len(np.unique(job.draw.data.labels))
+    return {
+        "accuracy": float((predicted == test.labels).mean()),
+        "balanced_accuracy": balanced_accuracy(test.labels, predicted) if whole else None,
+    }
 
 
 def _answers(test: Dataset, index: np.ndarray, predicted: np.ndarray) -> Arrays:

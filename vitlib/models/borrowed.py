@@ -12,6 +12,13 @@ from vitlib.errors import VitlibError
 Build = Callable[..., nn.Module]
 
 
+def require_module(built: object) -> nn.Module:
+    if not isinstance(built, nn.Module):
+        kind = type(built).__name__
+        raise VitlibError(f"The function must return a torch.nn.Module, not {kind}.")
+    return built
+
+
 @contextmanager
 def borrowing(build: Build, side: int) -> Iterator[Build]:
     """``build``, but its networks train copies of their tensors, and get their own back at the end.
@@ -21,9 +28,7 @@ def borrowing(build: Build, side: int) -> Iterator[Build]:
     with ExitStack() as undo:
 
         def borrowed(*arguments: object) -> nn.Module:
-            if not isinstance(network := build(*arguments), nn.Module):
-                kind = type(network).__name__
-                raise VitlibError(f"The function must return a torch.nn.Module, not {kind}.")
+            network = require_module(build(*arguments))
             for module in network.modules():
                 undo.callback(setattr, module, "training", module.training)
             if any(map(is_lazy, (*network.parameters(), *network.buffers()))):

@@ -106,5 +106,5 @@ def gather(
     scored = ranked(
         [done for arm in design.arms if (done := score(design, arm, runs))], design.balanced
     )
-    allowed = [done for done in scored if not keep or answers_to(done.arm, keep)]
+    allowed = [done for done in scored if not keep or answers_to(done.arm, done.weights, keep)]
     return Compared(found, design, runs, scored, allowed[0], grouped) if allowed else None

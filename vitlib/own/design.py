@@ -11,7 +11,7 @@ from vitlib.data.dataset import Dataset
 from vitlib.errors import VitlibError, listing
 from vitlib.launch.experiment import Experiment
 from vitlib.launch.options import items
-from vitlib.models.weights import resolve
+from vitlib.models.weights import Weights, resolve
 from vitlib.runs.arms import Transfer, kind_of
 from vitlib.runs.conditions import Condition
 from vitlib.runs.job import Job
@@ -60,26 +60,23 @@ def choose_arms(
         for mode in modes
         for name, family in named
     ]
-    if keep and not any(answers_to(arm, keep) for arm in arms):
+    found = [(arm, resolve(str(arm.model), MODES[arm.mode].pretrained)) for arm in arms]
+    if keep and not any(answers_to(*each, keep) for each in found):
         raise VitlibError(
             f"--keep {keep} fits no model of this comparison. Give a family, a mode or a backbone, "
-            f"or several with commas, as in cnn,frozen:{listing(map(label, arms))}"
+            f"or several with commas, as in cnn,frozen:{listing(label(*each) for each in found)}"
         )
-    return list({(x.family, x.mode, weights_of(x).revision): x for x in arms}.values())
+    return list({(arm.family, arm.mode, weights.revision): arm for arm, weights in found}.values())
 
 
-def weights_of(arm: Transfer) -> Any:
-    return resolve(str(arm.model), MODES[arm.mode].pretrained)
+def label(arm: Transfer, weights: Weights) -> str:
+    return f"{arm.family} {arm.mode} ({weights.name.rpartition('/')[2]})"
 
 
-def label(arm: Transfer) -> str:
-    return f"{arm.family} {arm.mode} ({weights_of(arm).name.rpartition('/')[2]})"
-
-
-def answers_to(arm: Transfer, keep: str) -> bool:
+def answers_to(arm: Transfer, weights: Weights, keep: str) -> bool:
     """``keep`` is the arm's label, or any of its family, mode and backbone, with commas."""
-    name = weights_of(arm).name
-    names = (label(arm), arm.family, arm.mode, name, name.rpartition("/")[2], str(arm.model))
+    backbone = (weights.name, weights.name.rpartition("/")[2], str(arm.model))
+    names = (label(arm, weights), arm.family, arm.mode, *backbone)
     return {part.casefold() for part in items("keep", keep)} <= {x.casefold() for x in names}
 
 

@@ -114,6 +114,5 @@ def score_holdout(
     others: dict[str, np.ndarray],
 ) -> Tested:
     labels, groups = holdout.labels, holdout.groups
-    confidence = probabilities[np.arange(len(labels)), predicted]
     rivals = {name: HeldGuesses(labels, answers, groups) for name, answers in others.items()}
-    return Tested(labels, predicted, groups, confidence, probabilities, holdout, unfamiliar, rivals)
+    return Tested(labels, predicted, groups, probabilities, holdout, unfamiliar, rivals)

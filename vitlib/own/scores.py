@@ -52,8 +52,11 @@ class Guesses:
 
 @dataclass(frozen=True, eq=False)
 class Predictions(Guesses):
-    confidence: np.ndarray
     probabilities: np.ndarray
+
+    @cached_property
+    def confidence(self) -> np.ndarray:
+        return self.probabilities[np.arange(len(self.labels)), self.predicted]
 
     @cached_property
     def label_probability(self) -> np.ndarray:
@@ -117,12 +120,11 @@ def score(
     data, logits = design.folds.data, joined("logits").astype(float)
     prior = np.log(design.shares_of_classes or 1)
     divisor = temperature(logits, data.labels, prior=prior)
-    probabilities, predicted = softmax(logits / divisor + prior, axis=1), joined("predicted")
-    confidence = probabilities[np.arange(len(logits)), predicted]
+    probabilities = softmax(logits / divisor + prior, axis=1)
     balanced = [balanced_accuracy(part["label"], part["predicted"]) for part in parts]
     runs = runs.assign(balanced_accuracy=balanced, fold=runs["seed"] + 1)
     assert data.groups is not None and jobs[0].weights is not None
-    guesses = (data.labels, predicted, data.groups, confidence, probabilities)
+    guesses = (data.labels, joined("predicted"), data.groups, probabilities)
     return Scored(*guesses, arm, jobs[0].weights, runs, divisor)
 
 

@@ -51,10 +51,10 @@ def _with_any_head(function: Callable[[], Any], classes: int) -> "nn.Module":
     """Makes a network of a user's backbone, whatever the shape of its output, to be traced."""
     from torch import nn
 
+    from vitlib.models.borrowed import require_module
     from vitlib.models.placement import AsBuilt
 
-    if not isinstance(net := function(), nn.Module):
-        raise VitlibError(f"The function must return a torch.nn.Module, not {type(net).__name__}.")
+    net = require_module(function())
     return nn.Sequential(AsBuilt(net), nn.Flatten(), nn.LazyLinear(8), nn.Linear(8, classes))
 
 

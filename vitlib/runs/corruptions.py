@@ -4,14 +4,14 @@ import hashlib
 import io
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 from pydantic import Field
 
 from vitlib.data.cache import content_key, in_threads
-from vitlib.data.dataset import Dataset, ReadRows, pixel_cache
+from vitlib.data.dataset import Dataset, ReadRows, cached_pixels
 from vitlib.data.images import resized
 from vitlib.data.samples import Random
 from vitlib.errors import VitlibError
@@ -148,14 +148,12 @@ class _Corrupted:
 
     def pixels(self, rows: np.ndarray, image_size: int) -> ReadRows:
         """Each is corrupted once, for all models."""
-        clean, cache = self.clean.pixels(image_size), pixel_cache(image_size)
-        keys = [self.keys[row] for row in rows]
+        clean, keys = self.clean.pixels(image_size), [self.keys[row] for row in rows]
 
         def corrupt(position: int) -> np.ndarray:
             pixels = resized(Image.fromarray(clean([rows[position]])[0]), image_size)
             return self.corruption.corrupted(pixels, keys[position])
 
-        each: Any = in_threads if self.corruption._is_ours else map
+        each = in_threads if self.corruption._is_ours else map
         with keeping_rng_states():
-            cache.fill(keys, lambda chunk: np.stack([*each(corrupt, chunk)]), "corrupting images")
-        return lambda positions: cache.read([keys[i] for i in positions])
+            return cached_pixels(keys, image_size, corrupt, "corrupting images", each)

@@ -42,9 +42,8 @@ def load_predictions(runs: pd.DataFrame | pd.Series, data: Any = None) -> pd.Dat
     for run in [runs.to_dict()] if isinstance(runs, pd.Series) else runs.to_dict("records"):
         arrays, classes = read_predictions(run["folder"]), np.array(run["classes"], object)
         for key in (key for key in arrays if key.startswith("predicted")):
-            answers = answers_to(
-                name := key.removeprefix("predicted_") if "_" in key else "test", arrays
-            )
+            name = key.removeprefix("predicted_") if "_" in key else "test"
+            answers = answers_to(name, arrays)
             part = {"run_id": run["run_id"], "test": name}
             part |= {column: classes[answers[column]] for column in ("label", "predicted")}
             parts.append(

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from vitlib.files import runs_dir
 from vitlib.values import Count, value
 
 
@@ -35,3 +36,7 @@ class Settings:
     # For readers: the profile and the papermill flags that these settings came from.
     profile: str = "custom"
     flags: str = ""
+
+    @property
+    def store_root(self) -> Path:
+        return self.store or runs_dir()

@@ -180,11 +180,10 @@ class Store:
         plain = digest(job.hashed | {"options": options})
         source = self.folder(plain)
         try:
-            read_row(source / RECORD)
+            if read_row(source / RECORD)["precision"] == "float32":
+                return
             record = upgrade.refiled(json.loads((source / RECORD).read_bytes()))
         except (FileNotFoundError, DamagedRecord):
-            return
-        if record is None:
             return
         with locked(self.root / ".locks" / plain):
             if (source / RECORD).exists() and self.state(record["run_id"]) == "done":

@@ -115,10 +115,8 @@ class SavedModel(nn.Module):
     def features(self, count: int, read: Callable[[list[int]], np.ndarray]) -> Tensor:
         """Of ``count`` images, which ``read`` gives as N×S×S×3 uint8 batches."""
         repays_folding = count >= 32 and isinstance(self.backbone, Backbone)
-        layers, device = (
-            frozen(self.backbone) if repays_folding else self.backbone,
-            self._like.device,
-        )
+        layers = frozen(self.backbone) if repays_folding else self.backbone
+        device = self._like.device
         parts = [torch.empty(0, getattr(self.backbone, "width", len(self.classes)))]
         progress = Progress("predicting", count)
         with reusing_memory(device), products(device):

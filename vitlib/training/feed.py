@@ -146,9 +146,8 @@ class Augmented(Examples):
         workers: int,
     ) -> None:
         self._changed = changed = _AugmentedBatches(read, augment)
-        self._to_input = lambda x: to_input(
-            upload(x, device).permute(0, 2, 3, 1).contiguous()
-        )  # N×H×W×3
+        # From N×3×H×W to N×H×W×3.
+        self._to_input = lambda x: to_input(upload(x, device).permute(0, 2, 3, 1).contiguous())
         self.labels = torch.tensor(labels, dtype=torch.long)
         # Each worker has two tasks while we copy one more. An epoch's last image joins a batch.
         shape = (2 * workers + 1, batch_size + 1, *changed.images([0], 0)[0].shape)

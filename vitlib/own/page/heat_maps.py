@@ -41,10 +41,10 @@ def _others(compared: Compared, few: np.ndarray) -> list[tuple[str, Job]]:
     data = compared.found.dataset
     data = data.take(np.flatnonzero(np.isin(data.labels, few)))
     data = replace(data, labels=few.searchsorted(data.labels), classes=[*map(str, few)])
-    pretrained = (each.arm for each in compared.arms if each.weights.file)
-    arms = {arm.model: replace(arm, mode="frozen", recipe=PROBE) for arm in pretrained}
-    arms.pop(compared.kept.arm.model, None)
-    return [(label(arm), compared.design.final_job(arm, data)) for arm in arms.values()]
+    pretrained = {each.arm.model: each for each in compared.arms if each.weights.file}
+    pretrained.pop(compared.kept.arm.model, None)
+    probes = [(replace(x.arm, mode="frozen", recipe=PROBE), x.weights) for x in pretrained.values()]
+    return [(label(arm, weights), compared.design.final_job(arm, data)) for arm, weights in probes]
 
 
 def heat_maps(compared: Compared, saved: SavedModel, out: Path) -> list[Block]:
