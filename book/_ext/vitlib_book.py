@@ -33,6 +33,7 @@ def stage_chapters(app: Sphinx, config: Any) -> None:
     config.external_toc_path, contents = str(path), yaml.safe_load(path.read_text("utf-8"))
     order = [entry["file"] for part in contents["parts"] for entry in part["chapters"]]
     stage(Path(app.srcdir), _handed(app), order)
+    config.nb_execution_cache_path = str(Path(app.outdir).parent / ".jupyter_cache")
     get_cache(config.nb_execution_cache_path).change_cache_limit(2 * len(order))
 
 

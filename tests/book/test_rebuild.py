@@ -9,6 +9,7 @@ import nbformat
 import pytest
 import vitlib_stage
 import yaml
+from jupyter_cache import get_cache
 
 from helpers import BIN, ROOT, fake_record, run
 
@@ -59,6 +60,8 @@ def test_prose_runs_nothing_and_a_new_run_reaches_the_paper(tmp_path):
         return html, len((tmp_path / "executions").read_text())
 
     assert "Runs: 0, first, 7." in build()[0]
+    assert list(tmp_path.rglob("global.db")) == [tmp_path / "_build/.jupyter_cache/global.db"]
+    assert get_cache(tmp_path / "_build/.jupyter_cache").get_cache_limit() == 2
     (tmp_path / "book/index.md").write_text(paper.replace("Runs", "Stored"))
     write_chapter(tmp_path, CODE, "# Mine\n\nA new sentence.")
     html, executions = build()
