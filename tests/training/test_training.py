@@ -189,8 +189,11 @@ def test_gray_is_pillows_and_scratch_starts_as_torchvision():
 
 
 @pytest.mark.slow
-def test_paper_profile_on_the_real_architectures(tmp_path):
-    """ViT-L/32 and ResNet-152 at 224 px, with random weights and a few images."""
+def test_paper_profile_on_the_real_architectures(tmp_path, monkeypatch):
+    """ViT-L/32 and ResNet-152 at 224 px, with untrained weights and a few images."""
+    monkeypatch.setenv("VITLIB_CHECKPOINT_SECONDS", "3600")  # one would take 2 GB
+    slow_draw = "timm.models.vision_transformer.trunc_normal_"
+    monkeypatch.setattr(slow_draw, lambda weight, **_: weight.data.zero_())
     paper = TRANSFER["paper"]
     folders = {key: tiny_timm(tmp_path / key, paper[key].split(".")[0]) for key in ("vit", "cnn")}
     study = study_of(folders, profile="paper", epochs=1)

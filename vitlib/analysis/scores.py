@@ -59,8 +59,8 @@ def scores(runs: pd.DataFrame, metric: str = "test_accuracy", paired: bool = Tru
 
 def _sizes(runs: pd.DataFrame) -> tuple[float, float, float, float]:
     """The images from which each seed draws; and those that it trains, validates and tests on."""
-    train, val, test = (float(runs[f"n_{part}"].mean()) for part in ("train", "val", "test"))
-    first = runs.iloc[0]
+    train, val, test = (float(runs[f"n_{x}"].to_numpy().mean()) for x in ("train", "val", "test"))
+    first = {name: runs[name].iat[0] for name in ("split", "test_share", "size", "shots")}
     scheme, share, size = scheme_of(first["split"]), float(first["test_share"]), first["size"]
     drawn = 0 if scheme.same_test else test
     # A test on images outside the pool leaves the pool's own test share unused.
@@ -78,7 +78,7 @@ def _answers(runs: pd.DataFrame, name: str, metric: str) -> list[dict[str, np.nd
     """
     found = []
     for folder, score in zip(runs["folder"], runs[metric], strict=True):
-        if not (own := answers_to(name, _stored(folder))):
+        if not (own := answers_to(name, stored_answers(folder))):
             return []
         labels, predicted = own["label"], own["predicted"]
         now = (
@@ -100,15 +100,17 @@ def with_balanced(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     name = tested(metric)[0]
 
     def filled(folder: str, plain: float, stored: float) -> float:
-        own = answers_to(name, _stored(folder)) if pd.isna(stored) and pd.notna(plain) else {}
+        own = (
+            answers_to(name, stored_answers(folder)) if pd.isna(stored) and pd.notna(plain) else {}
+        )
         return balanced_accuracy(own["label"], own["predicted"]) if own else stored
 
     rows = runs.reindex(columns=["folder", f"{name}_accuracy", metric]).to_numpy(object)
     return runs.assign(**{metric: [filled(*row) for row in rows]})
 
 
-def _stored(folder: str) -> dict[str, np.ndarray]:
-    """Nothing for a baseline, which has no folder."""
+def stored_answers(folder: str) -> dict[str, np.ndarray]:
+    """A run's arrays, without its logits. Nothing for a baseline, which has no folder."""
     if not folder:
         return {}
     files = (Path(folder, name) for name in (PREDICTIONS, TEST_PREDICTIONS))
@@ -118,6 +120,6 @@ def _stored(folder: str) -> dict[str, np.ndarray]:
         raise VitlibError(f"There is no interval: {error}") from error
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _read(folder: str, *changed: int) -> dict[str, np.ndarray]:
     return {key: x for key, x in read_predictions(folder).items() if x.ndim == 1}

@@ -12,7 +12,7 @@ import pandas as pd
 
 from vitlib.analysis import intervals, pooled
 from vitlib.analysis.contrasts import cut_short
-from vitlib.analysis.scores import scores
+from vitlib.analysis.scores import scores, stored_answers
 from vitlib.errors import VitlibError
 from vitlib.report import words
 from vitlib.report.browser.payload import Repeats, Row, catalogue
@@ -84,12 +84,12 @@ def _comparison(condition: Repeats) -> list[object] | None:
     return [run.get(column) for run in runs for column in _ONE_COMPARISON] or None
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _frame(condition: Repeats, seeds: Seeds) -> pd.DataFrame:
     return pd.DataFrame([run for run in condition.runs if run["seed"] in seeds])
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _scores(condition: Repeats, seeds: Seeds, score: str) -> intervals.Scores:
     return scores(_frame(condition, seeds), score)
 
@@ -121,7 +121,7 @@ def _detail(run: Row) -> Row:
     detail["scores"] = {k: x for k, x in run.items() if k.endswith("_accuracy") and pd.notna(x)}
     detail |= {"curves": run["curves"], "cut_short": bool(cut_short(run))}
     with suppress(VitlibError, LookupError, ValueError):
-        arrays = read_predictions(run["folder"])
+        arrays = stored_answers(run["folder"])
         matrix = confusion_table(arrays["label"], arrays["predicted"], run["classes"])
         detail["confusion"] = matrix.html
         further = (key.removeprefix("predicted_") for key in arrays if key.startswith("predicted_"))
