@@ -126,6 +126,16 @@ def test_the_detectable_difference_is_found_four_times_in_five(n):
     assert stats.nct.sf(stats.t.ppf(0.975, n - 1), n - 1, shift) == pytest.approx(0.8, abs=0.01)
 
 
+def test_a_departure_is_from_the_part_of_the_protocol_that_the_claim_speaks_of(runs):
+    for family, scores in (("ViT", HIGH), ("CNN", LOW)):
+        arm(family, scores, settings={"options": {"backgrounds": 16}})
+    protocol = [
+        {"family": family, "backgrounds": count, "max_epochs": 2, "seed": range(5)}
+        for family, count in (("ViT", 8), ("CNN", 8), ("Another", 16))
+    ]
+    assert judge(FROZEN, runs(), protocol).differences == ["16 backgrounds"]
+
+
 def test_of_several_settings_the_first_listed_decides_and_none_is_chosen_unasked(runs):
     protocol = [{"model": m, "image_size": 224, "max_epochs": 2, "seed": range(6)} for m in "VC"]
     arm("ViT", HIGH)

@@ -42,6 +42,7 @@ def departures(runs: pd.DataFrame, protocol: Sequence[Where]) -> list[str]:
         *(f"{name} recipe" for name in other("recipe")),
         *(f"epochs capped at {cap}" for cap in sorted(caps)),
         *other("size"),
+        *(f"{count:g} backgrounds" for count in other("backgrounds")),
     ]
     return list(dict.fromkeys([*found, *caveats]))
 

@@ -137,7 +137,7 @@ def judge(
             checks[name] = Verdict(claim, "not run")  # such as where a side overrides the change
         else:
             checks[name] = _weigh(claim, other, protocol, flaws(other, runs))
-    notes = departures(used, protocol)
+    notes = departures(used, claim.among(protocol) or protocol)
     if contrast.n < (planned := max((len(where["seed"]) for where in protocol), default=0)):
         notes.append(f"{contrast.n} of {planned} seeds")
     return replace(verdict, differences=notes, checks=checks)

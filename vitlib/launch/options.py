@@ -26,7 +26,7 @@ SHARED: dict[str, Any] = {
     "image_size": Side | Literal["native"],
     **dict.fromkeys(("vit", "cnn"), str),
     "projection": Literal["direct", "embedded"],
-    "depth_epochs": Count,
+    **dict.fromkeys(("depth_epochs", "head_backgrounds", "depth_backgrounds"), Count),
     "folds": Annotated[int, Field(ge=2)],
     **dict.fromkeys(("static", "learning_curve", "skip_unreadable", "near_duplicates"), bool),
 }
