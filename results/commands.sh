@@ -19,6 +19,9 @@ papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes to
 # Frozen DeiT-S against frozen ResNet-50, at 224 px
 papermill notebooks/pretraining.ipynb -p data real -p profile laptop
 
+# Frozen DeiT-S against torchvision's frozen ResNet-50, at 128 px, at the full rate and at half of it
+papermill notebooks/exp1_half_lr.ipynb -p data real -p profile laptop -p size small -p arms frozen -p families ViT,CNN -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
+
 # DINOv2-small against ResNet-18, at 70 px
 papermill notebooks/exp1_kitti.ipynb -p data real -p profile quick -p size small -p seeds 5 -p epochs 8
 papermill notebooks/exp1_half_lr.ipynb -p data real -p profile quick -p seeds 5 -p epochs 8
@@ -30,6 +33,9 @@ papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p bac
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile paper -p seeds 5 -p backgrounds 8,1,4,2,64,32 -p readings none
 papermill notebooks/windows.ipynb -p data real -p profile paper
 papermill notebooks/exp5_components.ipynb -p data real -p profile paper -p seeds 5 -p backgrounds 16 -p heads none -p parts layer_norm,residual,pos_encoding
+
+# LeNet on fewer digits, at 32 px
+papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds 16 -p depths none
 
 # LeNet on all digits, at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
