@@ -36,6 +36,7 @@ papermill notebooks/exp5_components.ipynb -p data real -p profile paper -p seeds
 
 # LeNet on fewer digits, at 32 px
 papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds 16 -p depths none
+papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 2000 -p backgrounds none -p depth_backgrounds 16 -p layers Conv2d
 
 # LeNet on all digits, at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
