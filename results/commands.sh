@@ -35,6 +35,8 @@ papermill notebooks/windows.ipynb -p data real -p profile paper
 papermill notebooks/exp5_components.ipynb -p data real -p profile paper -p seeds 5 -p backgrounds 16 -p heads none -p parts layer_norm,residual,pos_encoding
 
 # LeNet on fewer digits, at 32 px
+papermill notebooks/exp5_components.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds 8 -p heads none
+papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds 8 -p depths none -p layers Conv2d
 papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds 16 -p depths none
 papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 2000 -p backgrounds none -p depth_backgrounds 16 -p layers Conv2d
 
