@@ -45,6 +45,9 @@ papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p ima
 papermill notebooks/exp5_components.ipynb -p data real -p profile laptop -p image_size 20
 papermill notebooks/exp6_architecture.ipynb -p data real -p profile laptop -p image_size 20 -p depths 1,2,4,8
 
+# Frozen ViT-B/16 against frozen ResNet-50 on ETH-80, the substitute for smallNORB
+papermill notebooks/toys.ipynb -p data real -p profile laptop -p recipes thesis
+
 # Probes on digits with planted backgrounds
 papermill notebooks/planted.ipynb -p data real -p profile laptop
 

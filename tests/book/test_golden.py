@@ -33,7 +33,7 @@ def test_the_published_commands_plan_exactly_the_published_ids(real_data, monkey
     """The lossless CIFAR-10 has a data folder of its own, with the ten domains."""
     from functools import cache
 
-    for name in ("kitti", "cifar10", "aerial" if lossless else "cifar10/train"):
+    for name in ("kitti", "cifar10", *(["aerial"] if lossless else ["cifar10/train", "eth80"])):
         real_data(name)
     commands = published_commands(lossless)
     monkeypatch.setattr(catalog, "built_in", cache(catalog.built_in))  # each is read once
