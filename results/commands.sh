@@ -36,17 +36,13 @@ papermill notebooks/exp5_components.ipynb -p data real -p profile paper -p seeds
 
 # LeNet on fewer digits, at 32 px
 papermill notebooks/exp5_components.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds 8 -p heads none
-papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds 8 -p depths none -p layers Conv2d
-papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds 16 -p depths none
+papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds 16,8 -p depths none
 papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 2000 -p backgrounds none -p depth_backgrounds 16 -p layers Conv2d
 
 # LeNet on all digits, at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
 papermill notebooks/exp5_components.ipynb -p data real -p profile laptop -p image_size 20
 papermill notebooks/exp6_architecture.ipynb -p data real -p profile laptop -p image_size 20 -p depths 1,2,4,8
-
-# Frozen ViT-B/16 against frozen ResNet-50 on ETH-80, the substitute for smallNORB
-papermill notebooks/toys.ipynb -p data real -p profile laptop -p recipes thesis
 
 # Probes on digits with planted backgrounds
 papermill notebooks/planted.ipynb -p data real -p profile laptop
@@ -64,6 +60,9 @@ papermill notebooks/damage.ipynb -p data real -p profile laptop
 papermill notebooks/rivals.ipynb -p data real -p profile laptop
 papermill notebooks/styles.ipynb -p data real -p profile laptop
 papermill notebooks/top_quarter.ipynb -p data real -p profile laptop
+
+# Frozen ViT-B/16 against frozen ResNet-50 on ETH-80, the substitute for smallNORB
+papermill notebooks/toys.ipynb -p data real -p profile laptop -p recipes thesis
 
 # Gray against colour once more, since JPEG thins out colour
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop

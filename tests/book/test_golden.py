@@ -30,10 +30,10 @@ def published_commands(lossless):
 @pytest.mark.slow
 @pytest.mark.parametrize("lossless", [False, True])
 def test_the_published_commands_plan_exactly_the_published_ids(real_data, monkeypatch, lossless):
-    """The lossless CIFAR-10 has a data folder of its own, with the ten domains."""
+    """The lossless CIFAR-10 has a data folder of its own, with the ten domains and the toys."""
     from functools import cache
 
-    for name in ("kitti", "cifar10", *(["aerial"] if lossless else ["cifar10/train", "eth80"])):
+    for name in ("kitti", "cifar10", *(["aerial", "eth80"] if lossless else ["cifar10/train"])):
         real_data(name)
     commands = published_commands(lossless)
     monkeypatch.setattr(catalog, "built_in", cache(catalog.built_in))  # each is read once
@@ -44,7 +44,7 @@ def test_the_published_commands_plan_exactly_the_published_ids(real_data, monkey
             raise
         pytest.skip(f"needs pretrained weights: {error}")
     runs = load_runs(RESULTS)
-    below = runs["experiment"].isin(["when", "damage"])
+    below = runs["experiment"].isin(["when", "damage", "toys"])
     below |= (runs["dataset"] == "cifar10") & (runs["caveat"] == "")
     own = runs[below == lossless]  # the domains share some with KITTI
     assert set(own["run_id"]) <= set().union(*planned) <= set(runs["run_id"])
