@@ -97,6 +97,10 @@ def main() -> None:
         cnn = Transfer("resnet50", "CNN", "scratch", "thesis")
         epoch("ViT-B/16", Condition(photos, vit))
         epoch("ResNet-50", Condition(photos, cnn))
+        deit = replace(vit, model="deit_small_patch16_224")
+        epoch("DeiT-S", Condition(photos, deit))
+        for name, backbone in (("DeiT-S", deit), ("ResNet-50", cnn)):
+            epoch(f"{name} at 128 px", Condition(replace(photos, image_size=128), backbone))
         epoch("ResNet-50, top quarter", Condition(photos, cnn), "top")
         for name, augment in (("crop and flip", crop), ("RandAugment", v2.RandAugment())):
             changed = replace(cnn, recipe=Recipe("sgd", augment=augment))

@@ -46,6 +46,8 @@ class PretendCuda(TorchFunctionMode):
             "get_arch_list": ["sm_70", "sm_80", "sm_90"],
             "get_device_name": NAME,
             "device": nullcontext(),
+            "mem_get_info": (2**33, 2**34),
+            "memory_reserved": 2**30,
             "CUDAGraph": SimpleNamespace(replay=lambda: None),  # so a replayed step learns nothing
         }
         for name, answer in answers.items():

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torchvision.transforms import v2
 
-from helpers import class_folders, experiment_of
+from helpers import class_folders, experiment_of, tiny_timm
 from literal_mha2d import literal
 from vitlib import (
     Condition,
@@ -109,6 +109,27 @@ def test_a_replayed_step_is_a_plain_one(arm, optimizer, monkeypatch):
         for m in (model, replayed.model, plain.model)
     )
     assert error(ours - start, (theirs - start).double()) < 0.1
+
+
+@pytest.mark.parametrize("recipe", ["thesis", "tuned"])
+@pytest.mark.parametrize("name, side", [("test_resnet", 32), ("test_vit", 64)])
+def test_a_replayed_backbone_learns_as_a_plain_one(name, side, recipe, tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    arm = Transfer(tiny_timm(tmp_path / name, name), "CNN", "regular", recipe, precision="float32")
+    conditions, graphs = [Condition(Images("cifar10", size=300, image_size=side), arm)], []
+    replay = torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda x: graphs.append(1) or replay(x))
+
+    def losses(folder):
+        monkeypatch.setenv("VITLIB_RUNS", str(tmp_path / folder))
+        (curves,) = Experiment("test", conditions, Settings(1, 4)).run()["curves"]
+        return curves["train_loss"] + curves["val_loss"], len(graphs)
+
+    ours, replays = losses("replayed")
+    monkeypatch.setattr(loop, "is_static", lambda _: False)
+    theirs, in_all = losses("plain")
+    assert replays == in_all > 20
+    np.testing.assert_allclose(ours, theirs, rtol=2e-3)
 
 
 def test_very_low_scores_leave_mixed_gradients_finite():

@@ -27,6 +27,7 @@ from vitlib import (
     Settings,
     Transfer,
     compare,
+    fit,
     load_model,
     load_runs,
 )
@@ -114,6 +115,20 @@ def test_other_networks_are_estimated_and_trained_in_float32(cuda, task, arm):
     assert list(runs["precision"]) == ["float32"] and cuda.products == {EXACT}
     assert set(runs["run_id"]) == study(arm, task=task, device="cpu").run_ids
     assert bool(cuda.captures) == isinstance(arm, LeNet) and gc.isenabled()
+
+
+@pytest.mark.parametrize("case", ["plain", "no room", "not known", "the user's"])
+def test_a_backbone_is_replayed_only_where_that_is_safe(cuda, tiny, monkeypatch, case):
+    if case == "no room":
+        monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 2**33)
+    family = "ViT" if case == "not known" else "CNN"
+    arm = Transfer(tiny[family.lower()], family, "regular", Recipe(batch_size=4))
+    if case == "the user's":
+        train, val, _ = PHOTOS.datasets(0)
+        fit(arm.module(10, 32), train, val, Recipe(batch_size=4), 1)
+    else:
+        study(arm).run()
+    assert bool(cuda.captures) == (case == "plain")
 
 
 def test_compare_runs_and_its_model_predicts_on_a_cpu(cuda, tiny, tmp_path):

@@ -24,7 +24,7 @@ from vitlib.seeding import seed_all
 from vitlib.training.device import autocasting, clock, hardware
 from vitlib.training.feed import Examples, Loaded
 from vitlib.training.recipe import PLATEAU, Recipe
-from vitlib.training.replay import replayed
+from vitlib.training.replay import is_static, replayed
 
 _CHECKPOINT_FORMAT = 2
 Feed = Examples | Loaded
@@ -82,11 +82,6 @@ def _optimizer(model: nn.Module, recipe: Recipe, device: torch.device) -> torch.
     return kind(settings, fused=device.type in ("cpu", "cuda"))
 
 
-def _is_small(model: nn.Module, device: torch.device) -> bool:
-    """Whether a GPU would mostly wait for Python. These take the same path through every batch."""
-    return device.type == "cuda" and isinstance(model, Layers | Head)
-
-
 @torch.no_grad()
 @full_float32()
 def evaluate(
@@ -94,7 +89,7 @@ def evaluate(
 ) -> tuple[Tensor, Tensor]:
     """N×classes logits and N labels, on the device. ``batch_size`` is that of training."""
     model.eval()
-    size = 512 if _is_small(model, device) else 2 * batch_size
+    size = 512 if device.type == "cuda" and isinstance(model, Layers | Head) else 2 * batch_size
     order, cuts = torch.arange(len(examples)), list(range(size, len(examples), size))
     with autocasting(device, precision):
         pairs = [(model(x), labels) for x, labels in examples.labelled(order, cuts, device, 0)]
@@ -127,7 +122,7 @@ class Trainer:
             optimizer.zero_grad()
             return loss.detach()
 
-        replays = _is_small(model, device) and precision != "float16"
+        replays = device.type == "cuda" and is_static(model) and precision != "float16"
         self.step = replayed(step, optimizer) if replays else step
 
     def _score(self, examples: Feed) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""Record a training step as a CUDA graph. A small network otherwise mostly waits for Python."""
+"""Record a training step as a CUDA graph. A fast GPU otherwise mostly waits for Python."""
 
 import gc
 from collections import Counter
@@ -7,10 +7,29 @@ from contextlib import contextmanager
 from functools import cache
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from vitlib.models.classifier import Classifier, Head
+from vitlib.models.lenet import Layers
 
 Step = Callable[[Tensor, Tensor], Tensor]
 _stream = cache(torch.cuda.Stream)  # one for each device: cuBLAS keeps a workspace for every stream
+_STATIC = ("timm.models.resnet", "timm.models.vision_transformer")
+
+
+def is_static(model: nn.Module) -> bool:
+    """Whether it is known to take the same path through every batch, as a graph must.
+
+    Only a backbone that no user could have altered has a revision.
+    """
+    if isinstance(model, Classifier):
+        return bool(model.backbone.revision) and type(model.backbone.net).__module__ in _STATIC
+    return isinstance(model, Layers | Head)
+
+
+def _has_room(device: torch.device) -> bool:
+    """A graph keeps a step's memory to itself, beside that of the plain steps."""
+    return torch.cuda.mem_get_info(device)[0] > 2 * torch.cuda.memory_reserved(device)
 
 
 @contextmanager
@@ -45,7 +64,7 @@ def replayed(step: Step, optimizer: torch.optim.Optimizer) -> Step:
         if any(other[1:] != key[1:] for other in graphs):  # each holds memory, and rates only fall
             graphs.clear()
         calls[key] += 1
-        if calls[key] < 3:
+        if key not in graphs and (calls[key] < 3 or not _has_room(inputs.device)):
             return step(inputs, labels)
         with torch.cuda.device(inputs.device):
             if key not in graphs:
