@@ -185,6 +185,7 @@ def test_every_arm_learns_as_on_a_cpu(tiny, tmp_path, monkeypatch, precision):
     monkeypatch.setattr("vitlib.training.device.mixed_precision", chosen.get)
     for where in ("cpu", "cuda:0"):
         monkeypatch.setenv("VITLIB_RUNS", str(tmp_path / where[:4]))
+        monkeypatch.setenv("VITLIB_CACHE", str(tmp_path / f"{where[:4]}-cache"))
         options = {"profile": "quick", "seeds": 1, "epochs": 2, "device": where}
         study = experiment_of("exp1_kitti", **tiny, **options)
         study.run()
