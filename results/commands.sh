@@ -19,7 +19,13 @@ papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes to
 # Frozen DeiT-S against frozen ResNet-50, at 224 px
 papermill notebooks/pretraining.ipynb -p data real -p profile laptop
 
-# Frozen DeiT-S against torchvision's frozen ResNet-50, at 128 px, at the full rate and at half of it
+# Monné's five arms, with DeiT-S and torchvision's ResNet-50 at 128 px
+papermill notebooks/exp1_kitti.ipynb -p data real -p profile laptop -p arms thesis -p size all -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
+papermill notebooks/exp1_kitti.ipynb -p data real -p profile laptop -p arms thesis -p split unused -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
+papermill notebooks/exp1_kitti.ipynb -p data real -p profile laptop -p arms thesis -p split grouped -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
+papermill notebooks/exp1_kitti.ipynb -p data real -p profile laptop -p arms thesis -p task distance10 -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
+papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop -p arms thesis -p colours gray -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
+papermill notebooks/exp1_half_lr.ipynb -p data real -p profile laptop -p size small -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
 papermill notebooks/exp1_half_lr.ipynb -p data real -p profile laptop -p size small -p arms frozen -p families ViT,CNN -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
 
 # DINOv2-small against ResNet-18, at 70 px
@@ -38,6 +44,8 @@ papermill notebooks/exp5_components.ipynb -p data real -p profile paper -p seeds
 papermill notebooks/exp5_components.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds 8 -p heads none
 papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds 16,8 -p depths none
 papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 2000 -p backgrounds none -p depth_backgrounds 16 -p layers Conv2d
+papermill notebooks/exp6_architecture.ipynb -p data real -p profile paper -p seeds 5 -p subset 2000 -p backgrounds none -p depth_backgrounds 16 -p layers Mha2d -p depths 4,8
+papermill notebooks/exp5_components.ipynb -p data real -p profile paper -p seeds 5 -p subset 10000 -p backgrounds none -p heads 1,4,16 -p head_backgrounds 16
 
 # LeNet on all digits, at 20 px
 papermill notebooks/exp4_backgrounds.ipynb -p data real -p profile laptop -p image_size 20 -p readings all
@@ -61,8 +69,8 @@ papermill notebooks/rivals.ipynb -p data real -p profile laptop
 papermill notebooks/styles.ipynb -p data real -p profile laptop
 papermill notebooks/top_quarter.ipynb -p data real -p profile laptop
 
-# Frozen ViT-B/16 against frozen ResNet-50 on ETH-80, the substitute for smallNORB
-papermill notebooks/toys.ipynb -p data real -p profile laptop -p recipes thesis
+# Frozen backbones on ETH-80, the substitute for smallNORB
+papermill notebooks/toys.ipynb -p data real -p profile laptop
 
 # Gray against colour once more, since JPEG thins out colour
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop
