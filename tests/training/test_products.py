@@ -4,13 +4,12 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-from timm.layers import Attention
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from vitlib import Recipe
 from vitlib.models import cpu
-from vitlib.models.cpu import AsConvolutions, ShortAttentionWidened, Widened
+from vitlib.models.cpu import AsConvolutions, Widened
 from vitlib.training.feed import OnDevice
 from vitlib.training.loop import Trainer, evaluate
 
@@ -27,12 +26,6 @@ def attention():
     return nn.Sequential(block, nn.Flatten(), nn.Linear(80, 3)), torch.randn(8, 5, 16)
 
 
-def bare_attention(tokens=5):
-    """timm's, which calls scaled_dot_product_attention itself."""
-    layers = Attention(16, 2), nn.Flatten(), nn.Linear(16 * tokens, 3)
-    return nn.Sequential(*layers), torch.randn(8, tokens, 16)
-
-
 def test_a_product_is_summed_in_float32_and_rounded_once():
     # bfloat16 holds 256, 258 and 260, so 256 + 1 + 1 would stay 256 if each sum were rounded.
     rows = torch.tensor([[256, 1, 1], [256, 1, 0.5], [256, 0.5, 0.25]]).bfloat16()
@@ -44,11 +37,10 @@ def test_a_product_is_summed_in_float32_and_rounded_once():
     assert untouched.flatten().tolist() == [258, 257.5, 256.75]
 
 
-@pytest.mark.parametrize("route", [Widened, ShortAttentionWidened])
-@pytest.mark.parametrize("build", [convolution, attention, bare_attention])
-def test_outputs_and_gradients_are_those_of_pytorchs_bfloat16(build, route):
+@pytest.mark.parametrize("build", [convolution, attention])
+def test_outputs_and_gradients_are_those_of_pytorchs_bfloat16(build):
     found = []
-    for mode in (nullcontext(), route()):
+    for mode in (nullcontext(), Widened()):
         torch.manual_seed(0)
         model, inputs = build()
         with mode:
@@ -85,16 +77,6 @@ def test_without_the_instructions_no_product_of_the_loop_is_left_in_bfloat16(bui
         trainer.step(inputs, labels)
         evaluate(model, OnDevice(inputs.__getitem__, labels), CPU, "bfloat16", 8)
     assert products.types == {torch.float32}
-
-
-@pytest.mark.parametrize(("tokens", "widened"), [(128, True), (129, False)])
-def test_with_the_instructions_only_short_attention_is_widened(tokens, widened, monkeypatch):
-    monkeypatch.setattr(cpu, "_instructions", lambda: {"avx512bf16"})
-    model, inputs = bare_attention(tokens)
-    trainer = Trainer(model, Recipe("sgd", 0.01), CPU, "bfloat16")
-    with Products() as products:
-        trainer.step(inputs, torch.zeros(8, dtype=torch.long))
-    assert products.types == {torch.bfloat16, *[torch.float32] * widened}
 
 
 @pytest.mark.parametrize("shape", [(16, 33, 128), (16, 5, 7, 128)])

@@ -52,23 +52,13 @@ class Widened(TorchFunctionMode):
     follows the casts, so the backward pass is widened too.
     """
 
-    def widens(self, func: Any, args: Any) -> bool:
-        return bool(_PRODUCTS.fullmatch(getattr(func, "__name__", "")))
-
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if not (torch.is_autocast_enabled("cpu") and self.widens(func, args)):
+        name = getattr(func, "__name__", "")
+        if not (torch.is_autocast_enabled("cpu") and _PRODUCTS.fullmatch(name)):
             return func(*args, **kwargs or {})
         args, kwargs = _each(lambda x: x.bfloat16().float(), (args, kwargs or {}))
         with torch.autocast("cpu", enabled=False):
             return _each(Tensor.bfloat16, func(*args, **kwargs))
-
-
-class ShortAttentionWidened(Widened):
-    """Even with the instructions, attention over few tokens has a faster gradient in float32."""
-
-    def widens(self, func: Any, args: Any) -> bool:
-        attends = func is functional.scaled_dot_product_attention and bool(args)
-        return attends and args[0].requires_grad and args[0].shape[-2] <= 128
 
 
 def _each(cast: Callable[[Tensor], Tensor], value: Any) -> Any:
@@ -92,7 +82,7 @@ def products(device: torch.device, half: torch.dtype | None = None) -> AbstractC
     if device.type != "cpu":
         return nullcontext()
     if half:
-        return ShortAttentionWidened() if {"avx512bf16", "bf16"} & _instructions() else Widened()
+        return nullcontext() if {"avx512bf16", "bf16"} & _instructions() else Widened()
     # Only AMD has SSE4a. With AVX2 alone, oneDNN's gradients take twice as long as MKL's.
     return AsConvolutions() if {"sse4a", "avx512f"} <= _instructions() else nullcontext()
 
