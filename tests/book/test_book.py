@@ -127,16 +127,16 @@ def test_the_supplement_fits_its_pages(book, printed, chromium):
 
 def test_the_chapters_tell_what_the_paper_does(book):
     claims = pd.read_csv(book / "claims.csv", index_col="key")
-    assert "after 1 of 100 epochs" in claims.loc["collapse-mha2d", "sentence"]
+    assert "after 10 of 100 epochs" in claims.loc["batch-norm", "sentence"]
     page = BeautifulSoup((book / "chapters/exp1_kitti.html").read_text("utf-8"), "html.parser")
     assert "fragile" in page.select("tr:has(#claim-frozen-small)")[0].text
 
 
 def test_a_claim_leads_to_its_row_in_its_chapter(book, page):
     page.goto((book / "index.html").as_uri())
-    page.locator(".vl-table a", has_text="the frozen ResNet stays under").click()
-    page.wait_for_url("**/exp1_kitti.html#claim-under-half-small")  # and for the long page to load
-    expect(page.locator("#claim-under-half-small")).to_be_in_viewport()
+    page.locator(".vl-table a", has_text="KITTI small: the frozen ViT").click()
+    page.wait_for_url("**/exp1_kitti.html#claim-frozen-small")  # and for the long page to load
+    expect(page.locator("#claim-frozen-small")).to_be_in_viewport()
 
 
 def test_a_phone_shows_verdicts_and_figures_whole_and_a_menu_redraws(book, page):

@@ -142,6 +142,13 @@ def test_a_mean_curve_does_not_jump_when_a_seed_stops():
     assert mean["y"] == [3, 2, 2]
 
 
+def test_named_curves_are_means_in_per_cent_and_a_name_without_runs_is_left_out():
+    seeds = pd.DataFrame({"curves": [{"val_accuracy": [0.5, 0.7]}, {"val_accuracy": [0.3]}]})
+    _, mean = views.curves({"mine": seeds, "not run": pd.DataFrame()}, "").plot["data"]
+    assert (mean["name"], mean["x"], mean["y"]) == ("mine", [1, 2], [40, 50])
+    assert not views.curves({"not run": pd.DataFrame()}, "").html
+
+
 def test_every_count_of_backgrounds_has_a_line_of_its_own():
     names = [f"{layer}, n = {2**i}" for layer in ("Mha2d", "Conv2d") for i in range(7)]
     lines = figures.styles(names).values()

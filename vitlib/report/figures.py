@@ -80,17 +80,28 @@ def _curve(name: str, runs: pd.DataFrame, curve: str, style: Mapping[str, str]) 
 
 
 def curves(runs: pd.DataFrame, curve: str = "val_accuracy") -> Block:
-    views = {}
     runs = runs[runs["recipe"] != "probe"]  # whose curves follow its penalties, and no epochs
-    for setting, own in groups(runs.loc[[curve in each for each in runs["curves"]]], "setting"):
-        arms = {arm_of(seeds): seeds for _, seeds in groups(own, "condition")}
-        lines = styles(list(arms))
-        views[setting] = [x for arm in arms for x in _curve(arm, arms[arm], curve, lines[arm])]
-    caption = (
-        f"{CURVES[curve]} by epoch: mean and standard error. A seed that stopped early counts with "
-        "its last value."
+    settings = groups(runs.loc[[curve in each for each in runs["curves"]]], "setting")
+    views = {
+        setting: {arm_of(seeds): seeds for _, seeds in groups(own, "condition")}
+        for setting, own in settings
+    }
+    return named_curves(views, curve, f"{CURVES[curve]} by epoch.")
+
+
+def named_curves(
+    views: Mapping[str, Mapping[str, pd.DataFrame]], curve: str, caption: str
+) -> Block:
+    """In each view, a line for the runs under each name."""
+    traces: dict[str, list[Trace]] = {}
+    for view, arms in views.items():
+        for name, style in styles([name for name in arms if len(arms[name])]).items():
+            traces.setdefault(view, []).extend(_curve(name, arms[name], curve, style))
+    caption += (
+        " Each line is a mean over seeds, with its standard error. A seed that stopped early "
+        "counts with its last value."
     )
-    return chart(views, "Epoch", CURVES[curve], caption, {"tickformat": ",d"})
+    return chart(traces, "Epoch", CURVES[curve], caption, {"tickformat": ",d"})
 
 
 def chart(

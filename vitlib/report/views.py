@@ -24,7 +24,7 @@ from vitlib.report.tables import accuracy, groups, tests, times
 from vitlib.runs.labels import name_copies, setting_label
 from vitlib.runs.store import read_predictions
 
-__all__ = ["accuracy", "against", "chart", "gaps", "hand", "interval", "pictures"]
+__all__ = ["accuracy", "against", "chart", "curves", "gaps", "hand", "interval", "pictures"]
 __all__ += ["samples", "sentence", "table", "tests", "times"]
 Records = Iterable[Mapping[str, Any]]
 
@@ -103,6 +103,12 @@ def chart(rows: Records, x: str, y: str, caption: str, log: bool = False) -> Blo
             for name, points in groups(own.sort_values("x", kind="stable"), "series")
         ]
     return figures.chart(views, x, y, caption, scale)
+
+
+def curves(lines: Mapping[str, pd.DataFrame], caption: str, curve: str = "val_accuracy") -> Block:
+    """A learning curve for the runs under each name."""
+    check_choice("curve", curve, figures.CURVES)
+    return figures.named_curves({"": lines}, curve, caption)
 
 
 def against(runs: pd.DataFrame, column: str, x: str, varied: Sequence[str] = ()) -> Block:
