@@ -58,7 +58,7 @@ papermill notebooks/planted.ipynb -p data real -p profile laptop
 # KITTI under probes
 papermill notebooks/kitti_fair.ipynb -p data real -p profile laptop -p size all
 papermill notebooks/kitti_fair.ipynb -p data real -p profile laptop -p task vehicle4 -p splits shuffled -p arms frozen,top -p shots 50
-papermill notebooks/readout.ipynb -p data real -p profile laptop -p models ResNet-50,DeiT-S,ViT-B
+papermill notebooks/readout.ipynb -p data real -p profile laptop
 
 # The lines above take the JPEG copy of CIFAR-10, and those below the lossless one.
 
