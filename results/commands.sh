@@ -25,6 +25,7 @@ papermill notebooks/exp1_kitti.ipynb -p data real -p profile laptop -p arms thes
 papermill notebooks/exp1_kitti.ipynb -p data real -p profile laptop -p arms thesis -p split grouped -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
 papermill notebooks/exp1_kitti.ipynb -p data real -p profile laptop -p arms thesis -p task distance10 -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
 papermill notebooks/exp2_cifar.ipynb -p data real -p profile laptop -p arms thesis -p colours gray -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
+papermill notebooks/frozen_gap.ipynb -p data real -p profile laptop -p causes top,whole -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
 papermill notebooks/exp1_half_lr.ipynb -p data real -p profile laptop -p size small -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
 papermill notebooks/exp1_half_lr.ipynb -p data real -p profile laptop -p size small -p arms frozen -p families ViT,CNN -p vit deit_small_patch16_224.fb_in1k -p cnn resnet50.tv_in1k -p image_size 128 -p precision bfloat16
 
