@@ -4,6 +4,7 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+from timm.layers import Attention
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -26,6 +27,11 @@ def attention():
     return nn.Sequential(block, nn.Flatten(), nn.Linear(80, 3)), torch.randn(8, 5, 16)
 
 
+def bare_attention():
+    """timm's, which calls scaled_dot_product_attention itself."""
+    return nn.Sequential(Attention(16, 2), nn.Flatten(), nn.Linear(80, 3)), torch.randn(8, 5, 16)
+
+
 def test_a_product_is_summed_in_float32_and_rounded_once():
     # bfloat16 holds 256, 258 and 260, so 256 + 1 + 1 would stay 256 if each sum were rounded.
     rows = torch.tensor([[256, 1, 1], [256, 1, 0.5], [256, 0.5, 0.25]]).bfloat16()
@@ -37,7 +43,7 @@ def test_a_product_is_summed_in_float32_and_rounded_once():
     assert untouched.flatten().tolist() == [258, 257.5, 256.75]
 
 
-@pytest.mark.parametrize("build", [convolution, attention])
+@pytest.mark.parametrize("build", [convolution, attention, bare_attention])
 def test_outputs_and_gradients_are_those_of_pytorchs_bfloat16(build):
     found = []
     for mode in (nullcontext(), Widened()):
